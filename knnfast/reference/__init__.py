@@ -1,0 +1,37 @@
+"""The searches and the learning in plain Python: loops, lists and ``math``.
+
+This is the oracle that the fast code must equal bit for bit, and it shares no code with it. It is
+written to be read: it is slow, and it trusts its input. Any sequence of rows goes in, and lists
+come out.
+"""
+
+from knnfast.reference._distance import cdist, distance
+from knnfast.reference._kdtree import KDTree
+from knnfast.reference._learn import (
+    choose_k,
+    class_probabilities,
+    classify,
+    condense,
+    edit,
+    regress,
+)
+from knnfast.reference._search import MISSING, box, count, knn, pairs, radius, select_k
+
+__all__ = [
+    "MISSING",
+    "KDTree",
+    "box",
+    "cdist",
+    "choose_k",
+    "class_probabilities",
+    "classify",
+    "condense",
+    "count",
+    "distance",
+    "edit",
+    "knn",
+    "pairs",
+    "radius",
+    "regress",
+    "select_k",
+]
