@@ -1,0 +1,61 @@
+import os
+from dataclasses import asdict
+from time import perf_counter
+
+import numpy as np
+import pytest
+
+from tests.conftest import data_dir  # noqa: F401
+
+# A second round keeps first-call costs out of the result; past this length they do not matter.
+LONG_ROUND_SECONDS = 2.0
+SECONDS_PER_CONTENDER = 0.2
+MOST_ROUNDS = 200
+
+
+@pytest.fixture(scope="session")
+def threads():
+    """The thread count of this run, for contenders that take it as an argument."""
+    return int(os.environ.get("KNNFAST_NUM_THREADS", os.cpu_count()))
+
+
+@pytest.fixture(scope="module")
+def first_answer():
+    """The current workload's first answer, which the later contenders must match."""
+    return {}
+
+
+@pytest.fixture
+def race(benchmark, request, first_answer, workload, contender):
+    """Time ``call()``, and ``check`` that ``answer(result)`` matches the other contenders'."""
+    benchmark.group = f"{request.module.FAMILY.title}: {workload}"
+    benchmark.extra_info.update(
+        suite=request.path.stem.removeprefix("test_"),
+        family=asdict(request.module.FAMILY),
+        workload=workload,
+        contender=contender,
+    )
+
+    def run(call, answer=lambda result: result, check=np.testing.assert_array_equal):
+        found = answer(benchmark.pedantic(call))
+        if workload in first_answer:
+            check(found, first_answer[workload])
+        else:
+            first_answer.clear()
+            first_answer[workload] = found
+        if benchmark.enabled:
+            _add_rounds(benchmark.stats, call)
+
+    return run
+
+
+def _add_rounds(record, call):
+    """Go on timing. pytest-benchmark's own calibration would throw slow rounds away."""
+    rounds = record.stats.data
+    while rounds[0] < LONG_ROUND_SECONDS and len(rounds) < MOST_ROUNDS:
+        start = perf_counter()
+        result = call()
+        record.update(perf_counter() - start)
+        del result  # freeing it is not part of the round
+        if sum(rounds[1:]) >= SECONDS_PER_CONTENDER:
+            break
