@@ -40,7 +40,8 @@ def rescale(points: PointsLike, training: list[Point], scale: str | None) -> lis
 
 def weigh(distances: list[float], weights: Weights) -> list[float]:
     if callable(weights):
-        return floats(weights(distances))
+        given = floats(weights(distances))
+        return [float(weight == math.inf) for weight in given] if math.inf in given else given
     if weights == "uniform":
         return [1.0] * len(distances)
     nearest = distances[0]

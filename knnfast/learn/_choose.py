@@ -1,0 +1,197 @@
+"""Cross-validation, in which one search for each fold serves every k."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from knnfast._checks import as_count, as_points
+from knnfast.learn._inputs import check_choice, check_length
+from knnfast.learn._models import Classifier, Model, Regressor, nearest_k
+from knnfast.learn._predict import search_for
+from knnfast.learn._types import ClassWeight, Floats, Integers, Neighbors, Weights
+
+Splits = list[tuple[Integers, Integers]]
+CrossValidation = int | Iterable[tuple[ArrayLike, ArrayLike]] | None
+AnyModel = TypeVar("AnyModel", Classifier, Regressor)
+
+
+class Choice(NamedTuple):
+    """The smallest k of least error, the ks that were tried, and the error of each."""
+
+    best_k: int
+    ks: Integers
+    errors: Floats
+
+
+class Fold(NamedTuple, Generic[AnyModel]):
+    """Held-out rows, a model of the training rows, and the former's neighbours among the latter."""
+
+    test: Integers
+    model: AnyModel
+    neighbors: Neighbors
+
+    def predict(self, k: int) -> Any:
+        """Predict the held-out rows with any k up to the one that was searched for."""
+        if as_count(k, "k") > (searched := self.neighbors[1].shape[1]):
+            raise ValueError(f"k is {k}, but this fold holds only {searched} neighbours a row")
+        return self.model.predict(nearest_k(self.neighbors, k))
+
+
+def make_folds(model: Model, cv: CrossValidation, seed: int | None = 0) -> Splits | None:
+    """Turn the ``cv`` of `choose_k` into (train, test) rows, or None for leaving one out.
+
+    Examples
+    --------
+    >>> [len(test) for train, test in make_folds(Classifier([0, 0, 0, 1, 1]), 2)]
+    [3, 2]
+    """
+    if cv is None:
+        return None
+    if isinstance(cv, Iterable):
+        splits = [_check_split(pair, number, model.n_rows) for number, pair in enumerate(cv)]
+        if not splits:
+            raise ValueError("cv holds no (train, test) pairs; a generator can be used only once")
+        return splits
+    n_folds = as_count(cv, "cv")
+    if not 2 <= n_folds <= model.n_rows:
+        raise ValueError(f"cv must be from 2 to the {model.n_rows} rows of data, not {cv}")
+    deck = np.random.default_rng(seed).permutation(model.n_rows)
+    if isinstance(model, Classifier):  # dealing class after class spreads each one evenly
+        narrow_codes = model.codes.astype(np.min_scalar_type(model.codes.max()))  # sorts by radix
+        deck = deck[np.lexsort(narrow_codes[:, deck])]
+    fold_of = np.empty(model.n_rows, np.intp)
+    fold_of[deck] = np.arange(model.n_rows) % n_folds
+    return [(np.flatnonzero(fold_of != n), np.flatnonzero(fold_of == n)) for n in range(n_folds)]
+
+
+def _check_split(pair: Any, number: int, n_rows: int) -> tuple[Integers, Integers]:
+    try:
+        train, test = (np.arange(n_rows)[np.asarray(side)] for side in pair)
+    except (IndexError, TypeError, ValueError) as error:
+        raise ValueError(f"cv[{number}] is not a pair of (train, test) rows: {error}") from None
+    if any(side.ndim != 1 or side.size == 0 for side in (train, test)):
+        raise ValueError(f"cv[{number}] must list at least one row to train on and one to test")
+    return train, test
+
+
+def search_folds(
+    data: ArrayLike, model: AnyModel, splits: Splits | None, k: int, **search: Any
+) -> Iterator[Fold[AnyModel]]:
+    """Search once for each of the splits from `make_folds`, with the options of `find_neighbors`.
+
+    Examples
+    --------
+    >>> [fold] = search_folds([[0], [1], [5], [6]], Classifier([0, 0, 1, 1]), None, k=3)
+    >>> fold.predict(1), fold.predict(3)
+    (array([0, 0, 1, 1]), array([1, 1, 0, 0]))
+    """
+    points = as_points(data, "data")
+    check_length(model.n_rows, model.noun, len(points))
+    fewest = len(points) - 1 if splits is None else min(len(train) for train, _ in splits)
+    if as_count(k, "k") > fewest:
+        raise ValueError(f"k is {k}, but a fold has only {fewest} rows to train on; lower k")
+    if splits is None:
+        yield Fold(np.arange(len(points)), model, search_for(model, points, None, k, **search))
+        return
+    for train, test in splits:
+        trained = model.subset(train)
+        known, held_out = points.take(train, axis=0), points.take(test, axis=0)
+        yield Fold(test, trained, search_for(trained, known, held_out, k, **search))
+
+
+def _check_ks(ks: Iterable[int]) -> list[int]:
+    if not isinstance(ks, Iterable):
+        raise TypeError(f"ks must list the values of k to try, such as range(1, 21), not {ks!r}")
+    checked = [as_count(k, "each of ks") for k in ks]
+    if not checked:
+        raise ValueError("ks is empty; list the values of k to try, such as range(1, 21)")
+    return checked
+
+
+def score_ks(model: AnyModel, folds: Iterable[Fold[AnyModel]], ks: Iterable[int]) -> Choice:
+    """Score each k on the folds that `search_folds` made from ``model`` with the largest k.
+
+    Examples
+    --------
+    >>> model = Regressor([0, 2, 4])
+    >>> score_ks(model, search_folds([[0], [1], [2]], model, None, k=2), [1, 2]).errors
+    array([4., 6.])
+    """
+    ks = _check_ks(ks)
+    totals, n_tested = np.zeros(len(ks)), 0
+    for test, trained, neighbors in folds:
+        totals += trained.losses(neighbors, ks, model.subset(test)).sum(axis=1)
+        n_tested += len(test)
+    errors = totals / n_tested
+    _, best_k = min(zip(errors, ks, strict=True))
+    return Choice(best_k, np.array(ks, np.intp), errors)
+
+
+def choose_k(
+    data: ArrayLike,
+    labels: Any,
+    ks: Iterable[int],
+    cv: CrossValidation = None,
+    task: str = "classify",
+    seed: int | None = 0,
+    *,
+    metric: str | None = None,
+    p: float | None = None,
+    scale: str | None = None,
+    weights: Weights = "uniform",
+    sample_weight: ArrayLike | None = None,
+    class_weight: ClassWeight = None,
+    ties: str = "first",
+    workers: int | None = None,
+) -> Choice:
+    """Find the k that predicts held-out rows best.
+
+    Parameters
+    ----------
+    data : array-like of shape (n, d)
+    labels : array-like of shape (n,) or (n, columns)
+        The labels, or the targets of a regression.
+    ks : iterable of int
+    cv : None, int, or iterable of (train, test) row numbers
+        None leaves out one row at a time. A number makes that many shuffled folds, stratified for
+        classes. Scaling and balanced class weights are fitted on each fold's training rows, but
+        once, on all rows, when leaving one out.
+    task : {"classify", "regress"}
+    seed : int
+        Seeds the shuffle.
+    metric, p, scale, weights, sample_weight, class_weight, ties, workers
+        As for `classify`. Weights act on the predictions; every held-out row counts the same.
+
+    Returns
+    -------
+    Choice
+        ``best_k``, ``ks`` and ``errors``: the error rate, or the mean squared error, over all the
+        held-out rows. With several columns of labels, a row is wrong if any of them is.
+
+    Examples
+    --------
+    >>> choose_k([[0], [1], [5], [6]], ["a", "a", "b", "b"], ks=[1, 3])
+    Choice(best_k=1, ks=array([1, 3]), errors=array([0., 1.]))
+    """
+    check_choice(task, "task", "classify", "regress")
+    ks = _check_ks(ks)
+    model: Any
+    if task == "classify":
+        model = Classifier(
+            labels,
+            weights=weights,
+            sample_weight=sample_weight,
+            class_weight=class_weight,
+            ties=ties,
+        )
+    elif class_weight is None and ties == "first":
+        model = Regressor(labels, weights=weights, sample_weight=sample_weight)
+    else:
+        raise ValueError("class_weight and ties are for classes; drop them with task='regress'")
+    splits = make_folds(model, cv, seed)
+    folds = search_folds(
+        data, model, splits, max(ks), metric=metric, p=p, scale=scale, workers=workers
+    )
+    return score_ks(model, folds, ks)

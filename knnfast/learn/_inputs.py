@@ -1,0 +1,118 @@
+"""Checks on labels, targets, weights and options, and the numbering of classes."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from knnfast._checks import as_points
+from knnfast.learn._types import Floats, Integers
+
+
+def check_choice(value: object, name: str, *choices: str | None) -> None:
+    if not isinstance(value, str | None) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+def check_length(n_entries: int, name: str, n_rows: int) -> None:
+    if n_entries != n_rows:
+        raise ValueError(f"{name} has {n_entries} entries for {n_rows} rows; give one for each row")
+
+
+def _check_columns(array: NDArray[Any], name: str) -> None:
+    if array.ndim not in (1, 2) or array.size == 0:
+        raise ValueError(
+            f"{name} must hold one value, or one row of values, for each row of data, "
+            f"but its shape is {array.shape}"
+        )
+
+
+def as_numbers(values: ArrayLike, name: str) -> Floats:
+    """Check one or several columns of finite numbers, and keep their shape."""
+    array = np.asanyarray(values)
+    _check_columns(array, name)
+    checked = as_points(array.reshape(len(array), -1), name)
+    return checked.astype(np.float64, copy=False).reshape(array.shape)
+
+
+def as_sample_weight(values: ArrayLike | None, n_rows: int) -> Floats | None:
+    if values is None:
+        return None
+    weights = as_numbers(values, "sample_weight")
+    if weights.ndim != 1:
+        raise ValueError(f"sample_weight must be 1-D, but its shape is {weights.shape}")
+    check_length(len(weights), "sample_weight", n_rows)
+    if weights.min() < 0:
+        row = np.argmax(weights < 0)
+        raise ValueError(f"sample_weight is negative in row {row}; use 0 to leave a row out")
+    return weights
+
+
+def as_labels(labels: Any) -> NDArray[Any]:
+    """Make an array of one or several columns of labels without changing any of them."""
+    if np.ma.is_masked(labels):
+        raise _missing_label(np.nonzero(labels.mask)[0][0])
+    try:
+        array = np.asarray(labels)
+    except ValueError:  # tuples of different lengths
+        array = np.fromiter(labels, dtype=object)
+    if array.dtype.kind in "US" and not isinstance(labels, np.ndarray):
+        objects = np.asarray(labels, dtype=object)
+        if len(set(map(type, objects.flat))) > 1:  # NumPy has turned 1 into "1"
+            array = objects
+    _check_columns(array, "labels")
+    return array
+
+
+def encode_labels(labels: NDArray[Any]) -> tuple[NDArray[Any], Integers]:
+    """Find a column's classes, in sorted order, and the number of each row's class."""
+    if labels.dtype.kind in "iu" and int(labels.max()) - int(labels.min()) < len(labels):
+        return _encode_by_counting(labels)
+    if labels.dtype.kind in "OUST":
+        return _encode_by_hashing(labels)
+    classes, codes = np.unique(labels, return_inverse=True)
+    if _is_missing(classes[-1]):
+        raise _missing_label(np.argmax(labels != labels))
+    return classes, codes
+
+
+def _encode_by_counting(labels: NDArray[Any]) -> tuple[NDArray[Any], Integers]:
+    # Unsigned labels past the signed range wrap round here, and back in the last line.
+    wide = labels.astype(np.intp, copy=False)
+    lowest = labels.min().astype(np.intp)
+    steps = wide - lowest
+    is_present = np.bincount(steps) > 0
+    codes = steps if is_present.all() else (is_present.cumsum() - 1)[steps]
+    return (is_present.nonzero()[0] + lowest).astype(labels.dtype), codes
+
+
+def _encode_by_hashing(labels: NDArray[Any]) -> tuple[NDArray[Any], Integers]:
+    values = labels.tolist()
+    classes = _distinct(values)
+    if any(map(_is_missing, classes)):
+        raise _missing_label(np.argmax([_is_missing(value) for value in values]))
+    with suppress(TypeError):  # labels that have no order stay in order of appearance
+        classes = sorted(classes)
+    code_of = {label: code for code, label in enumerate(classes)}
+    codes = np.fromiter(map(code_of.__getitem__, values), np.intp, len(values))
+    return np.array(np.fromiter(classes, object), dtype=labels.dtype), codes
+
+
+def _distinct(labels: Iterable[Any]) -> list[Any]:
+    try:
+        return list(dict.fromkeys(labels))
+    except TypeError as error:
+        raise TypeError(f"labels must be hashable, as strings and tuples are: {error}") from None
+
+
+def _is_missing(label: Any) -> bool:
+    try:
+        return bool(label != label)
+    except TypeError:  # pandas.NA is neither equal nor unequal to itself
+        return True
+
+
+def _missing_label(row: object) -> ValueError:
+    return ValueError(f"labels has a missing value in row {row}; label that row or drop it")

@@ -1,0 +1,276 @@
+"""What is known about the training rows, and how it turns neighbours into predictions."""
+
+import copy
+import math
+from collections.abc import Callable, Iterator, Sequence
+from numbers import Real
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from knnfast.learn import _vote
+from knnfast.learn._inputs import (
+    as_labels,
+    as_numbers,
+    as_sample_weight,
+    check_choice,
+    encode_labels,
+)
+from knnfast.learn._types import ClassWeight, Floats, Integers, Neighbors, Weights
+from knnfast.learn._vote import Ballots
+
+
+class Votes(NamedTuple):
+    """The winning label for each query, and its share of the vote."""
+
+    labels: NDArray[Any]
+    shares: Floats
+
+
+def nearest_k(neighbors: Neighbors, k: int) -> Neighbors:
+    distances, rows = neighbors
+    return distances[:, :k], rows[:, :k]
+
+
+def _call_weights(function: Callable[[Floats], ArrayLike], distances: Floats) -> Floats:
+    with np.errstate(divide="ignore"):  # 1 / 0 is how a function marks an exact match
+        weights = np.asarray(function(distances.copy()), np.float64)
+    if weights.shape != distances.shape:
+        raise ValueError(
+            f"weights returned shape {weights.shape} for distances of shape {distances.shape}; "
+            "return one weight for each distance"
+        )
+    is_usable = (weights >= 0).all(axis=1) & weights.any(axis=1)
+    if not is_usable.all():
+        query = np.argmin(is_usable)
+        raise ValueError(
+            f"weights returned {weights[query]} for query {query}; "
+            "weights must be at least 0, and not all 0"
+        )
+    is_infinite = np.isinf(weights)
+    return np.where(is_infinite.any(axis=1, keepdims=True), is_infinite, weights)
+
+
+class _Model:
+    """The weighing of neighbours, which is the same for classes and for numbers."""
+
+    mask: NDArray[np.bool_] | None
+
+    def __init__(self, n_rows: int, weights: Weights, sample_weight: ArrayLike | None) -> None:
+        if not callable(weights):
+            check_choice(weights, "weights, unless it is a function,", "uniform", "distance")
+        self.n_rows = n_rows
+        self._weights = weights
+        self._sample_weight = as_sample_weight(sample_weight, n_rows)
+
+    def subset(self, rows: Integers) -> Self:
+        """The same model, trained on these rows alone and numbering them from 0."""
+        model = copy.copy(self)
+        model.n_rows = len(rows)
+        if self._sample_weight is not None:
+            model._sample_weight = self._sample_weight[rows]
+        return model
+
+    def _set_row_weights(self, columns: list[Floats | None]) -> None:
+        self._row_weights = columns
+        is_counted = np.all([weights > 0 for weights in columns if weights is not None], axis=0)
+        self.mask = None if is_counted.all() else np.asarray(is_counted)
+
+    def _ballots(self, neighbors: Neighbors) -> list[Ballots]:
+        """The weighted neighbours, once for each entry of the row weights."""
+        distances, rows = np.atleast_2d(*neighbors)
+        ballots = Ballots.from_table(rows)
+        if callable(self._weights):
+            ballots = ballots.weighted(_call_weights(self._weights, distances).ravel())
+        elif self._weights == "distance":
+            ballots = ballots.weighted_by_distance(distances.ravel())
+        return [
+            ballots if weights is None else ballots.weighted(weights[ballots.rows])
+            for weights in self._row_weights
+        ]
+
+
+class Classifier(_Model):
+    """The labels of the training rows, and the rules by which neighbours vote.
+
+    The parameters are those of `classify`. The methods take the ``(distances, indices)`` of any
+    search among the training rows that fills every slot.
+
+    Attributes
+    ----------
+    classes : ndarray, or a list of them for several columns of labels
+    codes : ndarray of shape (columns, rows)
+        The place of each label in ``classes``.
+    mask : ndarray of bool, or None
+        The rows to search, if some have no weight.
+
+    Examples
+    --------
+    >>> from knnfast.learn import find_neighbors
+    >>> neighbors = find_neighbors([[0], [1], [2], [9]], [[1]], k=4)
+    >>> Classifier(["a", "a", "a", "b"]).vote(neighbors)
+    Votes(labels=array(['a'], dtype='<U1'), shares=array([0.75]))
+    """
+
+    noun = "labels"
+
+    def __init__(
+        self,
+        labels: Any,
+        *,
+        weights: Weights = "uniform",
+        sample_weight: ArrayLike | None = None,
+        class_weight: ClassWeight = None,
+        ties: str = "first",
+    ) -> None:
+        check_choice(ties, "ties", "first", "nearest")
+        labels = as_labels(labels)
+        super().__init__(len(labels), weights, sample_weight)
+        encoded = [encode_labels(column) for column in labels.reshape(len(labels), -1).T]
+        self._classes = [classes for classes, _ in encoded]
+        self._row_shape = labels.shape[1:]
+        self._class_weight = _check_class_weight(class_weight, self._classes)
+        self._ties = ties
+        self.classes: Any = self._classes if self._row_shape else self._classes[0]
+        self._set_codes(np.array([codes for _, codes in encoded]))
+
+    def subset(self, rows: Integers) -> Self:
+        """The same model and classes, trained on these rows alone and numbering them from 0."""
+        model = super().subset(rows)
+        model._set_codes(self.codes[:, rows])
+        return model
+
+    def predict(self, neighbors: Neighbors) -> Any:
+        """The winning label for each query."""
+        return self._decode(self._elect(self._ballots(neighbors)), neighbors)
+
+    def vote(self, neighbors: Neighbors) -> Votes:
+        """The winning label for each query, with its share of the vote."""
+        ballots = self._ballots(neighbors)
+        winners = self._elect(ballots)
+        shares = [
+            _vote.average(column, codes[column.rows] == winner[column.owners])
+            for column, codes, winner in zip(ballots, self.codes, winners, strict=True)
+        ]
+        return Votes(self._decode(winners, neighbors), self._arrange(shares, neighbors))
+
+    def probabilities(self, neighbors: Neighbors) -> Any:
+        """Each class's share of each vote: a table, or a list of them for several columns."""
+        tables = [
+            _vote.share_out(*column).reshape(*neighbors[1].shape[:-1], column[-1])
+            for column in self._columns(self._ballots(neighbors))
+        ]
+        return tables if self._row_shape else tables[0]
+
+    def losses(self, neighbors: Neighbors, ks: Sequence[int], truth: Self) -> NDArray[Any]:
+        """For each k and query, whether any label differs from that of the subset ``truth``."""
+        if len(ks) == 1 or callable(self._weights) or self._ties != "first":
+            by_k = [self._elect(self._ballots(nearest_k(neighbors, k))) for k in ks]
+            winners = np.array(by_k)
+        else:
+            columns = self._columns(self._ballots(nearest_k(neighbors, max(ks))))
+            winners = np.stack([_vote.elect_each_k(*column, ks) for column in columns], axis=1)
+        return np.asarray((winners != truth.codes).any(axis=1))
+
+    def _set_codes(self, codes: Integers) -> None:
+        self.codes = codes
+        columns = zip(self._classes, codes, strict=True)
+        self._set_row_weights([self._weigh_rows(*column) for column in columns])
+
+    def _weigh_rows(self, classes: NDArray[Any], codes: Integers) -> Floats | None:
+        if self._class_weight is None:
+            return self._sample_weight
+        if isinstance(self._class_weight, str):
+            totals = _vote.add_by(codes, self._sample_weight, len(classes))
+            by_class = 1 / np.where(totals > 0, totals, 1)
+        else:
+            by_class = np.array([self._class_weight.get(label, 1) for label in classes], np.float64)
+        weights: Floats = by_class[codes]
+        return weights if self._sample_weight is None else self._sample_weight * weights
+
+    def _columns(self, ballots: list[Ballots]) -> Iterator[tuple[Ballots, Integers, int]]:
+        return zip(ballots, self.codes, map(len, self._classes), strict=True)
+
+    def _elect(self, ballots: list[Ballots]) -> list[Integers]:
+        return [_vote.elect(*column, self._ties) for column in self._columns(ballots)]
+
+    def _decode(self, winners: list[Integers], neighbors: Neighbors) -> Any:
+        labels = [classes[codes] for classes, codes in zip(self._classes, winners, strict=True)]
+        return self._arrange(labels, neighbors)
+
+    def _arrange(self, columns: list[NDArray[Any]], neighbors: Neighbors) -> Any:
+        """Shape a result as the labels were given, and as one answer for a 1-D query."""
+        result = np.stack(columns, axis=1) if self._row_shape else columns[0]
+        return result if neighbors[1].ndim == 2 else result[0]
+
+
+def _check_class_weight(class_weight: ClassWeight, columns: list[NDArray[Any]]) -> ClassWeight:
+    if class_weight is None or not hasattr(class_weight, "keys"):
+        check_choice(class_weight, "class_weight, unless it is a mapping,", None, "balanced")
+        return class_weight
+    mapping: dict[Any, Any] = dict(class_weight)  # type: ignore[arg-type]
+    known = {label for classes in columns for label in classes}
+    for label, weight in mapping.items():
+        if label not in known:
+            raise ValueError(f"class_weight names {label!r}, which is not among the labels")
+        if not isinstance(weight, Real) or not 0 <= float(weight) < math.inf:
+            raise ValueError(
+                f"class_weight gives {label!r} the weight {weight!r}; use a finite number from 0 up"
+            )
+    return mapping
+
+
+class Regressor(_Model):
+    """The targets of the training rows, and the weights with which neighbours are averaged.
+
+    The parameters are those of `regress`, and ``mask`` is as in `Classifier`.
+
+    Examples
+    --------
+    >>> from knnfast.learn import find_neighbors
+    >>> Regressor([10, 20, 90]).predict(find_neighbors([[0], [1], [9]], [[0]], k=2))
+    array([15.])
+    """
+
+    noun = "targets"
+
+    def __init__(
+        self,
+        targets: ArrayLike,
+        *,
+        weights: Weights = "uniform",
+        sample_weight: ArrayLike | None = None,
+    ) -> None:
+        self.targets = as_numbers(targets, "targets")
+        super().__init__(len(self.targets), weights, sample_weight)
+        self._set_row_weights([self._sample_weight])
+
+    def subset(self, rows: Integers) -> Self:
+        """The same model, trained on these rows alone and numbering them from 0."""
+        model = super().subset(rows)
+        model.targets = self.targets[rows]
+        model._set_row_weights([model._sample_weight])
+        return model
+
+    def predict(self, neighbors: Neighbors) -> Any:
+        """The weighted mean of each query's neighbours."""
+        [ballots] = self._ballots(neighbors)
+        means = _vote.average_targets(ballots, self.targets)
+        return means if neighbors[1].ndim == 2 else means[0]
+
+    def losses(self, neighbors: Neighbors, ks: Sequence[int], truth: Self) -> NDArray[Any]:
+        """For each k and query, the mean squared error against the subset ``truth``."""
+        if len(ks) == 1 or callable(self._weights):
+            means = np.array([self.predict(nearest_k(neighbors, k)) for k in ks])
+        else:
+            [ballots] = self._ballots(nearest_k(neighbors, max(ks)))
+            columns = self.targets.reshape(self.n_rows, -1).T
+            by_column = [_vote.average_each_k(ballots, y[ballots.rows], ks) for y in columns]
+            means = np.stack(by_column, axis=2)
+        shape = (len(ks), truth.n_rows, -1)
+        errors = means.reshape(shape) - truth.targets.reshape(shape[1:])
+        return np.asarray(np.square(errors).mean(axis=2))
+
+
+Model = Classifier | Regressor

@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from knnfast import reference
+from knnfast.learn import Classifier, _vote, choose_k, classify, make_folds, regress, search_folds
+from tests.learn import tables
+
+KS = [4, 1, 2, 7]
+cvs = st.sampled_from([None, 3])
+
+
+@settings(max_examples=60)
+@given(
+    tables.seeds,
+    cvs,
+    tables.searches,
+    tables.weights,
+    st.sampled_from([{}, {"class_weight": "balanced"}, {"ties": "nearest"}]),
+    st.sampled_from([0, 32]),
+)
+def test_error_rates_equal_the_reference(seed, cv, search, weights, voting, table_size):
+    data, labels, _ = tables.small_table(seed)
+    options = {**search, **voting, "weights": weights}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_vote, "CELLS_PER_NEIGHBOR", table_size)
+        patch.setattr(_vote, "BLOCK_QUERIES", 7)
+        best_k, ks, errors = choose_k(data, labels, KS, cv, seed=seed, **options)
+    splits = make_folds(Classifier(labels), cv, seed)
+    expected = reference.choose_k(data, labels, KS, splits, **options)
+    assert (best_k, ks.tolist(), errors.tolist()) == expected
+
+
+@settings(max_examples=30)
+@given(tables.seeds, cvs, tables.searches, tables.weights)
+def test_squared_errors_equal_the_reference(seed, cv, search, weights):
+    data, labels, _ = tables.small_table(seed)
+    targets = np.random.default_rng(seed).normal(size=len(data))
+    given = (data, targets, KS, make_folds(Classifier(labels), cv), "regress")
+    _, _, expected = reference.choose_k(*given, weights=weights, **search)
+    assert choose_k(*given, weights=weights, **search).errors == pytest.approx(expected, rel=1e-13)
+
+
+@pytest.mark.parametrize("task", ["classify", "regress"])
+def test_errors_are_those_of_each_k_alone_with_columns_and_weights(task):
+    data, first, _ = tables.small_table(3)
+    labels, by_row = np.column_stack([first, first[::-1]]), np.resize([1, 0, 2.5], 24)
+    train, test = np.arange(23, 7, -1), np.arange(8)
+    errors = choose_k(data, labels, KS, [(train, test)], task, sample_weight=by_row).errors
+    for k, error in zip(KS, errors, strict=True):
+        predict = classify if task == "classify" else regress
+        found = predict(data[train], labels[train], data[test], k, sample_weight=by_row[train])
+        misses = found - labels[test]
+        losses = misses.any(axis=1) if task == "classify" else misses**2
+        assert error == pytest.approx(losses.mean())
+
+
+def test_the_smallest_best_k_wins():
+    data, labels = np.r_[:9, 100:109][:, None], [0] * 9 + [1] * 9
+    assert choose_k(data, labels, [5, 2, 3]).best_k == 2
+
+
+def test_folds_are_stratified_shuffled_and_seeded():
+    labels = np.repeat([0, 1, 2], [50, 10, 5])
+    model = Classifier(labels)
+    tests = [test.tolist() for _, test in make_folds(model, 5)]
+    assert np.array_equal(np.sort(np.ravel(tests)), np.arange(65))
+    assert all(np.bincount(labels[test]).tolist() == [10, 2, 1] for test in tests)
+    assert tests == [test.tolist() for _, test in make_folds(model, 5, seed=0)]
+    assert tests != [test.tolist() for _, test in make_folds(model, 5, seed=1)]
+
+
+def test_a_fold_predicts_with_any_k_it_holds():
+    data, labels, _ = tables.small_table(0)
+    [fold] = search_folds(data, Classifier(labels), None, 5)
+    assert np.array_equal(fold.predict(3), classify(data, labels, None, 3))
+    with pytest.raises(ValueError, match="only 5 neighbours"):
+        fold.predict(6)
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"ks": []}, ValueError, "ks is empty"),
+        ({"ks": 3}, TypeError, "ks must list"),
+        ({"ks": [0]}, ValueError, "ks"),
+        ({"ks": [4]}, ValueError, "only 3 rows to train on"),
+        ({"cv": 1}, ValueError, "cv must be from 2"),
+        ({"cv": 5}, ValueError, "cv must be from 2 to the 4 rows"),
+        ({"cv": []}, ValueError, "no .train, test. pairs"),
+        ({"cv": [([0, 1], [4])]}, ValueError, r"cv\[0\] is not a pair"),
+        ({"cv": [([0, 1], np.arange(0))]}, ValueError, "at least one row"),
+        ({"labels": [0, 1, 1], "cv": 2}, ValueError, "labels has 3 entries for 4 rows"),
+        ({"data": [[0], [1], [2], [np.nan]], "cv": 2}, ValueError, "row 3"),
+        ({"task": "cluster"}, ValueError, "task must be one of"),
+        ({"task": "regress", "class_weight": "balanced"}, ValueError, "for classes"),
+    ],
+)
+def test_bad_input_is_named(options, error, message):
+    with pytest.raises(error, match=message):
+        choose_k(**{"data": [[0], [1], [2], [3]], "labels": [0, 0, 1, 1], "ks": [1], **options})
