@@ -51,7 +51,7 @@ class Ballots:
 
         Dividing the nearest distance, and not 1, cannot overflow.
         """
-        nearest = distances[self.starts].repeat(self.offsets[1:] - self.starts)
+        nearest = np.minimum.reduceat(distances, self.starts)[self.owners]
         weights = np.ones(len(distances))
         return self.weighted(np.divide(nearest, distances, out=weights, where=distances != 0))
 

@@ -34,3 +34,13 @@ def official_split(path):
     with np.load(path) as table:
         data, labels, n_train = table["X"], table["y"], table["n_train"]
     return data[:n_train], labels[:n_train], data[n_train:], labels[n_train:]
+
+
+def fashion_mnist(folder):
+    """As `official_split`: 60,000 and 10,000 images of 784 uint8 pixels."""
+    *train, test = (
+        dict(np.load(folder / f"fashion_mnist_{part}.npz"))
+        for part in ("train_0", "train_1", "test")
+    )
+    data, labels = (np.concatenate([part[name] for part in train]) for name in "Xy")
+    return data, labels, test["X"], test["y"]

@@ -1,0 +1,38 @@
+"""scikit-learn's names for metrics, and its form for results of uneven length."""
+
+import math
+from collections.abc import Mapping
+from itertools import pairwise
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+OUR_METRICS = {
+    **dict.fromkeys(["euclidean", "l2"], "euclidean"),
+    **dict.fromkeys(["manhattan", "cityblock", "l1"], "manhattan"),
+    **dict.fromkeys(["chebyshev", "infinity"], "chebyshev"),
+    **{name: name for name in ["sqeuclidean", "cosine", "haversine"]},
+}
+NAMED_EXPONENTS: dict[object, str] = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
+
+
+def index_options(metric: object, params: Mapping[str, Any]) -> dict[str, Any] | None:
+    """Spell a metric and its parameters as `Index` takes them, or None if it has no such metric."""
+    if not isinstance(metric, str):
+        return None
+    if metric not in ("minkowski", "p"):
+        return {"metric": OUR_METRICS[metric]} if metric in OUR_METRICS and not params else None
+    p = params.get("p", 2)
+    if not isinstance(p, Real) or params.get("w") is not None or params.keys() - {"p", "w"}:
+        return None
+    if p in NAMED_EXPONENTS:
+        return {"metric": NAMED_EXPONENTS[p]}
+    return {"metric": "minkowski", "p": p}
+
+
+def split_by_query(flat: NDArray[Any], offsets: NDArray[np.intp]) -> NDArray[np.object_]:
+    """Cut flat results into an array that holds one array for each query."""
+    parts = [flat[start:stop] for start, stop in pairwise(offsets.tolist())]
+    return np.fromiter(parts, object, len(parts))

@@ -1,0 +1,159 @@
+"""The searches that all the estimators share.
+
+Whatever the index cannot answer goes to the parent's method. That includes bad arguments, so the
+errors are scikit-learn's own.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from numbers import Integral
+from typing import Any, TypeVar
+
+import numpy as np
+from joblib import effective_n_jobs
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn import get_config
+from sklearn.utils.validation import validate_data
+
+from knnfast._index import Index
+from knnfast.learn._types import Floats, Integers, Neighbors
+from knnfast.neighbors._conventions import split_by_query
+from knnfast.neighbors._parent import IndexedFit, has_zero_vector
+
+Found = TypeVar("Found")
+FlatNeighbors = tuple[Integers, Integers, Floats]  # offsets, rows and distances
+
+
+class Search(IndexedFit):
+    """Decides whether the index takes a batch of queries, and checks them cheaply."""
+
+    def _ask_index(self, X: Any, search: Callable[[Index, Any, int | None], Found]) -> Found | None:
+        """Return ``search(index, queries, workers)``, or None to leave X to the parent."""
+        index = self._index
+        if index is None or sparse.issparse(X):
+            return None
+        workers = self.n_jobs if self.n_jobs in (None, -1) else effective_n_jobs(self.n_jobs)
+        if X is None:
+            return search(index, None, workers)
+        # scikit-learn's checks cost more than a small search, so they wait for a sign of trouble.
+        with suppress(ValueError):
+            if (queries := self._plain_queries(X)) is not None:
+                return search(index, queries, workers)
+        queries = validate_data(self, X, reset=False, accept_sparse="csr")
+        if sparse.issparse(queries) or (index.metric == "cosine" and has_zero_vector(queries)):
+            return None
+        return search(index, queries, workers)
+
+    def _plain_queries(self, X: Any) -> NDArray[Any] | None:
+        """X as an array, if it is a table of numbers whose columns are named as in the fit."""
+        names = getattr(self, "feature_names_in_", None)
+        if names is None:
+            is_named_alike = type(X) in (np.ndarray, list)
+        else:
+            is_named_alike = list(getattr(X, "columns", ())) == names.tolist()
+        if not is_named_alike:
+            return None
+        array = np.asarray(X)
+        return array if array.ndim == 2 and array.size and array.dtype.kind in "fiu" else None
+
+
+class KSearch(Search):
+    """``kneighbors``, on which the parents build their graphs and scores."""
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """Find the distances and rows, or the rows alone, of each query's nearest neighbours.
+
+        Without ``X``, each training row is a query and is left out of its own answer.
+        """
+        k = self.n_neighbors if n_neighbors is None else n_neighbors
+
+        def search(index: Index, queries: Any, workers: int | None) -> Neighbors | None:
+            if not isinstance(k, int | Integral) or not 0 < k <= len(index) - (queries is None):
+                return None
+            found = index.knn(queries, int(k), workers=workers)
+            if queries is None:
+                self._shift_crowded_duplicates(index, found, workers)
+            return found
+
+        found = self._ask_index(X, search)
+        if found is None:
+            return super().kneighbors(X, n_neighbors, return_distance)
+        return tuple(found) if return_distance else found[1]
+
+    def _shift_crowded_duplicates(
+        self, index: Index, found: Neighbors, workers: int | None
+    ) -> None:
+        """Follow scikit-learn: a row missing from its own k + 1 nearest drops the first of them."""
+        distances, rows = found
+        at_zero = np.flatnonzero(distances[:, -1] == 0)
+        suspects = at_zero[rows[at_zero, -1] < at_zero]
+        if len(suspects):
+            points = self._training_points()[suspects]
+            wider = index.knn(points, rows.shape[1] + 1, workers=workers).indices
+            is_crowded_out = wider[:, -1] != suspects
+            rows[suspects[is_crowded_out]] = wider[is_crowded_out, 1:]
+
+
+class RadiusSearch(Search):
+    """``radius_neighbors``, and its results in flat form for graphs and votes."""
+
+    def radius_neighbors(
+        self,
+        X: Any = None,
+        radius: Any = None,
+        return_distance: bool = True,
+        sort_results: bool = False,
+    ) -> Any:
+        """Find the distances and rows, or the rows alone, within a radius of each query.
+
+        Without ``sort_results``, rows are ascending.
+        """
+        is_valid = return_distance or not sort_results
+        found = self._ask_radius(X, radius, sort_results) if is_valid else None
+        if found is None:
+            return super().radius_neighbors(X, radius, return_distance, sort_results)
+        offsets, rows, distances = found
+        by_query = split_by_query(rows, offsets)
+        return (split_by_query(distances, offsets), by_query) if return_distance else by_query
+
+    def radius_neighbors_graph(
+        self,
+        X: Any = None,
+        radius: Any = None,
+        mode: str = "connectivity",
+        sort_results: bool = False,
+    ) -> Any:
+        """Make the sparse graph that joins each query to the rows within a radius of it."""
+        is_weighted = mode == "distance"
+        is_valid = is_weighted or mode == "connectivity"
+        found = self._ask_radius(X, radius, sort_results and is_weighted) if is_valid else None
+        if found is None:
+            return super().radius_neighbors_graph(X, radius, mode, sort_results)
+        offsets, rows, distances = found
+        wants_array = get_config().get("sparse_interface") == "sparray"
+        return (sparse.csr_array if wants_array else sparse.csr_matrix)(
+            (distances if is_weighted else np.ones(len(rows)), rows, offsets),
+            shape=(len(offsets) - 1, self.n_samples_fit_),
+        )
+
+    def _ask_radius(self, X: Any, radius: Any, is_sorted: bool) -> FlatNeighbors | None:
+        r = self.radius if radius is None else radius
+
+        def search(index: Index, queries: Any, workers: int | None) -> FlatNeighbors:
+            order = "distance" if is_sorted else "row"
+            return index.radius(queries, r, order=order, workers=workers)
+
+        return self._ask_index(X, search)
+
+    def _flat_neighbors(self, X: Any) -> FlatNeighbors:
+        """Each query's neighbours within the estimator's radius, whoever searches."""
+        is_overridden = type(self).radius_neighbors is not RadiusSearch.radius_neighbors
+        found = None if is_overridden else self._ask_radius(X, None, is_sorted=True)
+        if found is not None:
+            return found
+        distances, rows = self.radius_neighbors(X)
+        offsets = np.cumsum([0, *map(len, rows)])
+        return offsets, np.concatenate(rows), np.concatenate(distances)

@@ -1,0 +1,132 @@
+"""scikit-learn's two trees, for queries only."""
+
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn import neighbors
+
+from knnfast._checks import as_count
+from knnfast._index import Index
+from knnfast.neighbors._conventions import index_options, split_by_query
+
+
+class Tree:
+    """An `Index` behind the query methods that scikit-learn's trees share."""
+
+    valid_metrics: ClassVar[list[str]]
+    _original: ClassVar[Any]
+
+    def __init__(
+        self,
+        X: ArrayLike,
+        leaf_size: int = 40,
+        metric: Any = "minkowski",
+        sample_weight: ArrayLike | None = None,
+        **kwargs: Any,
+    ) -> None:
+        as_count(leaf_size, "leaf_size")
+        options = index_options(metric, kwargs) if metric in self.valid_metrics else None
+        self._index: Index | None = None
+        if options is None:
+            self._fallback = self._original(X, leaf_size, metric, sample_weight, **kwargs)
+        else:
+            self._index = Index(X, **options)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "data"}
+
+    @cached_property
+    def data(self) -> NDArray[np.float64]:
+        """The points, as a read-only array."""
+        holder = self._fallback if self._index is None else self._index
+        points = np.asarray(holder.data, np.float64).view()
+        points.flags.writeable = False
+        return points
+
+    def query(
+        self,
+        X: ArrayLike,
+        k: int = 1,
+        return_distance: bool = True,
+        dualtree: bool = False,
+        breadth_first: bool = False,
+        sort_results: bool = True,
+    ) -> Any:
+        """Find the distances and rows, or the rows alone, of each point's k nearest neighbours.
+
+        The results are always sorted, and the strategy options have no effect.
+        """
+        if self._index is None:
+            options = (return_distance, dualtree, breadth_first, sort_results)
+            return self._fallback.query(X, k, *options)
+        distances, rows = self._index.knn(_as_batch(X), k)
+        return (distances, rows) if return_distance else rows
+
+    def query_radius(
+        self,
+        X: ArrayLike,
+        r: ArrayLike,
+        return_distance: bool = False,
+        count_only: bool = False,
+        sort_results: bool = False,
+    ) -> Any:
+        """Find the rows, the rows and distances, or the number of rows within ``r`` of each point.
+
+        ``r`` is one radius or one for each point. Without ``sort_results``, rows are ascending.
+        """
+        if self._index is None:
+            return self._fallback.query_radius(X, r, return_distance, count_only, sort_results)
+        if count_only and return_distance:
+            raise ValueError("count_only returns no distances; drop it or return_distance")
+        if sort_results and not return_distance:
+            raise ValueError("sort_results needs return_distance=True")
+        radii = np.asarray(r)
+        if radii.shape == (1,):
+            radii = radii[0]
+        if count_only:
+            return self._index.count(_as_batch(X), radii)
+        found = self._index.radius(_as_batch(X), radii, order="distance" if sort_results else "row")
+        rows = split_by_query(found.indices, found.offsets)
+        return (rows, split_by_query(found.distances, found.offsets)) if return_distance else rows
+
+
+def _as_batch(points: ArrayLike) -> NDArray[Any]:
+    array = np.asanyarray(points)
+    if array.ndim != 2:
+        raise ValueError(f"X must be 2-D, not of shape {array.shape}; pass one point as [point]")
+    return array
+
+
+class KDTree(Tree):
+    """`sklearn.neighbors.KDTree`, with ``query``, ``query_radius`` and ``data`` only.
+
+    ``leaf_size`` and ``sample_weight`` are accepted and have no effect.
+
+    Examples
+    --------
+    >>> KDTree([[0, 0], [3, 4], [9, 9]]).query([[0, 0]], k=2)
+    (array([[0., 5.]]), array([[0, 1]]))
+    """
+
+    _original = neighbors.KDTree
+    valid_metrics = neighbors.KDTree.valid_metrics
+
+
+class BallTree(Tree):
+    """`sklearn.neighbors.BallTree`, with ``query``, ``query_radius`` and ``data`` only.
+
+    The Lp metrics and haversine run on knnfast, and the others on scikit-learn's tree.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> london, paris, rome = np.radians([[51.51, -0.13], [48.86, 2.35], [41.90, 12.50]])
+    >>> tree = BallTree([paris, rome], metric="haversine")
+    >>> tree.query_radius([london], r=500 / 6371)[0]
+    array([0])
+    """
+
+    _original = neighbors.BallTree
+    valid_metrics = neighbors.BallTree.valid_metrics
