@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import sklearn
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from knnfast import neighbors
@@ -17,7 +18,8 @@ def test_installed_test_files(tmp_path):
         Path(__file__).with_name("sklearn_xfail.txt"),
         tmp_path,
     )
-    assert outcomes["passed"] >= 660
+    release = tuple(map(int, sklearn.__version__.split(".")[:2]))
+    assert outcomes["passed"] >= (660 if release >= (1, 9) else 640)  # older ones have fewer tests
 
 
 @parametrize_with_checks(
