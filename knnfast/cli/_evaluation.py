@@ -1,0 +1,96 @@
+"""Train on some rows and predict the others."""
+
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from knnfast import learn
+from knnfast.cli._dataset import Dataset
+from knnfast.cli._model import Progress, Settings, Trained, make_model, train, try_each_k
+from knnfast.learn._types import Integers
+
+USUAL_FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The (train, test) rows of each round, and the same in words."""
+
+    splits: list[tuple[Integers, Integers]]
+    description: str
+
+    @property
+    def is_cross_validation(self) -> bool:
+        return len(self.splits) > 1
+
+    def steps(self, settings: Settings, with_curve: bool) -> int:
+        n_trained = len(self.splits) + self.is_cross_validation
+        extra_curve = with_curve and settings.k is not None
+        return n_trained * settings.steps_to_train + len(self.splits) + extra_curve
+
+
+def hold_out(dataset: Dataset, n_first: int) -> Plan:
+    rows = np.arange(len(dataset.points))
+    if n_first >= len(rows):
+        raise ValueError(f"--holdout {n_first} leaves none of the {len(rows)} rows to train on")
+    return Plan([(rows[n_first:], rows[:n_first])], f"the first {n_first:,} rows")
+
+
+def second_file(dataset: Dataset, n_train: int) -> Plan:
+    rows = np.arange(len(dataset.points))
+    return Plan([(rows[:n_train], rows[n_train:])], "the second file")
+
+
+def cross_validate(dataset: Dataset, n_folds: int | None, seed: int) -> Plan:
+    n_rows = len(dataset.points)
+    if n_rows < 2:
+        raise ValueError("one row cannot be cross-validated; add rows, or pass --test")
+    n_folds = n_folds or min(USUAL_FOLDS, n_rows)
+    if not 2 <= n_folds <= n_rows:
+        raise ValueError(f"--folds must be from 2 to the {n_rows} rows, not {n_folds}")
+    splits = learn.make_folds(make_model(dataset, Settings()), n_folds, seed)
+    assert splits is not None
+    return Plan(splits, f"every row, by {n_folds}-fold cross-validation")
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    dataset: Dataset
+    plan: Plan
+    n_train: int
+    trained: Trained  # on all the training rows
+    curve: learn.Choice | None  # the error of each k on them
+    fold_ks: list[int]
+    truth: NDArray[Any]
+    predicted: NDArray[Any]
+    seconds: float  # spent predicting
+
+
+def evaluate(
+    dataset: Dataset, plan: Plan, settings: Settings, with_curve: bool, progress: Progress
+) -> Evaluation:
+    """Each round chooses its own k, so that no test row has a say in it."""
+    fold_ks, predicted, seconds = [], [], 0.0
+    for rows, test in plan.splits:
+        trained = train(dataset, rows, settings, progress)
+        progress("predicting")
+        start = perf_counter()
+        predicted.append(
+            trained.model.predict(trained.neighbors(dataset.points.take(test, axis=0)))
+        )
+        seconds += perf_counter() - start
+        fold_ks.append(trained.k)
+    if plan.is_cross_validation:
+        rows = np.arange(len(dataset.points))
+        trained = train(dataset, rows, settings, progress)
+    curve = trained.choice
+    if with_curve and settings.k is not None:
+        progress("trying each k")
+        curve = try_each_k(dataset, rows, settings)
+    truth = np.concatenate([dataset.targets[test] for _, test in plan.splits])
+    return Evaluation(
+        dataset, plan, len(rows), trained, curve, fold_ks, truth, np.concatenate(predicted), seconds
+    )

@@ -1,0 +1,17 @@
+"""``knnfast info``."""
+
+import platform
+from argparse import Namespace
+
+import numpy as np
+
+from knnfast._simd import instruction_set
+from knnfast._threads import resolve_workers
+from knnfast._version import __version__
+
+
+def run(options: Namespace) -> None:
+    print(f"knnfast {__version__}")
+    print(f"instruction set: {instruction_set()}")
+    print(f"threads: {resolve_workers(None)}")
+    print(f"Python {platform.python_version()}, NumPy {np.__version__}, {platform.machine()}")

@@ -1,0 +1,21 @@
+"""How people write numbers, as patterns that both Python and Arrow understand."""
+
+import re
+
+OTHER_MARK = {".": ",", ",": "."}
+MINUS = "\N{MINUS SIGN}"
+GROUPING = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
+
+
+def number_pattern(decimal: str) -> str:
+    """A number with this decimal mark, whose thousands may be set off by the other mark."""
+    grouped = f"[1-9][0-9]{{0,2}}(?:[{OTHER_MARK[decimal]}{GROUPING}][0-9]{{3}})+"
+    digits = f"(?:(?:[0-9]+|{grouped})(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)"
+    return f"[-+{MINUS}]?{digits}(?:[eE][-+]?[0-9]+)?"
+
+
+_NUMBER = re.compile(f"{number_pattern('.')}|{number_pattern(',')}")
+
+
+def is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell) is not None
