@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from knnfast.cli._dataset import Dataset
 from knnfast.cli._errors import TableError, quote
 from knnfast.cli._numbers import read_numbers
-from knnfast.cli._spelling import is_number
+from knnfast.cli._spelling import is_number, rough_value
 from knnfast.cli._table import Column, Table, normal_form, to_numpy
 from knnfast.learn._types import Floats, Integers
 
@@ -93,10 +93,15 @@ def _match_places(train: Roles, wanted: list[Column], table: Table) -> list[Colu
     """The file may have all the training columns, all but the label, or only those wanted."""
     every = train.table.columns
     unlabelled = [column for column in every if column in wanted or column is not train.label]
-    for order in (every, unlabelled, [column for column in every if column in wanted]):
-        if len(order) == len(table.columns):
-            matches = dict(zip(order, table.columns, strict=True))
-            return [matches[column] for column in wanted]
+    orders = every, unlabelled, [column for column in every if column in wanted]
+    # Empty columns are counted first, lest a blank cell in a short file shift those after it.
+    numbered = {column.number: column for column in table.columns}
+    for numbers in (range(1, table.layout.width + 1), list(numbered)):
+        if order := next((each for each in orders if len(each) == len(numbers)), None):
+            places = [numbers[order.index(column)] for column in wanted]
+            if empty := min(set(places) - set(numbered), default=0):
+                raise TableError(table.path, "the cell is empty; fill it in", table.lines[0], empty)
+            return [numbered[place] for place in places]
     raise TableError(
         table.path,
         f"there are {len(table.columns)} columns, but {len(wanted)} of the {len(every)} in "
@@ -140,7 +145,7 @@ def read_dataset(files: list[Roles], options: Namespace) -> tuple[Dataset, Float
         classes,
         features=[column.title for column in features],
         label=label.title,
-        sources=[_describe(table) for table, _ in labelled],
+        sources=[describe(table) for table, _ in labelled],
         ignored=[column.title for column in table.columns if column not in [*features, label]],
         notes=notes,
     )
@@ -174,18 +179,11 @@ def _read_classes(labelled: list[tuple[Table, Column]]) -> tuple[list[str], Inte
     encoded = cells.dictionary_encode()
     spellings = [normal_form(label) for label in encoded.dictionary.to_pylist()]
     classes = sorted(set(spellings))
-    values = {label: _value(label) for label in classes}
+    values = {label: rough_value(label) for label in classes}
     if not any(map(math.isnan, values.values())):
         classes.sort(key=values.__getitem__)
     places = {label: place for place, label in enumerate(classes)}
     return classes, np.array([places[each] for each in spellings])[np.from_dlpack(encoded.indices)]
-
-
-def _value(label: str) -> float:
-    try:
-        return float(label.replace(",", "."))
-    except ValueError:
-        return math.nan
 
 
 def _look_continuous(classes: list[str], n_rows: int) -> bool:
@@ -193,7 +191,7 @@ def _look_continuous(classes: list[str], n_rows: int) -> bool:
     if 10 * len(numbers) < 9 * len(classes):
         return False
     is_many, is_mostly_unique = len(classes) > MOST_NUMERIC_CLASSES, 2 * len(classes) > n_rows
-    if all(_value(label).is_integer() for label in numbers):
+    if all(rough_value(label).is_integer() for label in numbers):
         return is_many and is_mostly_unique
     return is_many or is_mostly_unique
 
@@ -201,7 +199,9 @@ def _look_continuous(classes: list[str], n_rows: int) -> bool:
 def _similar_classes(classes: list[str]) -> Iterator[str]:
     seen: dict[object, str] = {}
     for label in classes:
-        likeness = _value(label) if is_number(label) else _key(normalize("NFKC", label)).rstrip(".")
+        likeness = (
+            rough_value(label) if is_number(label) else _key(normalize("NFKC", label)).rstrip(".")
+        )
         if (other := seen.setdefault(likeness, label)) != label:
             yield f"{quote(other)} and {quote(label)} look alike, but count as different classes"
             return
@@ -213,7 +213,7 @@ def _counting_features(roles: Roles, points: Floats) -> Iterator[str]:
             yield f"column {column} counts the rows; if it is an id, pass --ignore {column.number}"
 
 
-def _describe(table: Table) -> str:
+def describe(table: Table) -> str:
     layout = table.layout
     facts = [f"{len(table):,} rows", f"separated by {layout.dialect.name}"]
     facts.append(f"header on line {layout.header.line}" if layout.header else "no header")

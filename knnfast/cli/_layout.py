@@ -1,74 +1,20 @@
-"""Where in a text the table is: its separator, its header, and the lines above it.
+"""Where in a text the table starts: its header, and the lines above it.
 
-General CSV sniffers take a ragged first row for a title and drop it. A table of features is mostly
-numbers, and that is the better guide: the separator is the one that uncovers the most of them.
+General CSV sniffers take a ragged or mistyped first row for a title or a header, and so drop it.
+Features are numbers, which is a safer guide: a row that holds them is data.
 """
 
 import csv
-import re
-from collections import Counter
-from collections.abc import Iterator
-from functools import partial
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+from knnfast.cli._dialect import Dialect, Row, find_dialect, split_lines, usual_width
 from knnfast.cli._errors import TableError, quote
-from knnfast.cli._spelling import is_number
+from knnfast.cli._spelling import is_number, rough_value
 
 SAMPLE_LINES, FEWEST_SAMPLE_LINES, SAMPLE_CHARACTERS = 200, 20, 30_000
 FEWEST_ROWS_TO_JUDGE = 8  # in fewer, a class that occurs once is nothing odd
-_WORDS_AFTER_NUMBERS = re.compile(r"(?m)((?:^|\t)[-+]?[\d.,]+(?:[eE][-+]?\d+)?\t)([^\W\d].*\t.*)")
-
-
-class Dialect(NamedTuple):
-    """A way to separate cells. A ``gap`` of spaces is rewritten as a tab before parsing."""
-
-    name: str
-    separator: str = "\t"
-    gap: str | None = None
-    joins_last_words: bool = False
-
-    def tidy(self, text: str) -> str:
-        """Remove the padding that a CSV parser would misread. Lines keep their numbers."""
-        if self.gap is None:
-            if '"' not in text:
-                return text
-            padding = f'(?m)(^|{re.escape(self.separator)}) +(?="[^"])'
-            return re.sub(padding, r"\1", text) if ' "' in text else text
-        pieces = text.split('"')
-        pieces[::2] = map(partial(re.compile(self.gap).sub, "\t"), pieces[::2])
-        text = "\n".join(line.strip("\t ") for line in '"'.join(pieces).split("\n"))
-        if self.joins_last_words:
-            text = _WORDS_AFTER_NUMBERS.sub(lambda m: m[1] + m[2].replace("\t", " "), text)
-        return text
-
-
-SPACES = [
-    Dialect("runs of spaces", gap=r"[ \t]{2,}"),
-    Dialect("spaces", gap=r"[ \t]+"),
-    Dialect("spaces", gap=r"[ \t]+", joins_last_words=True),  # for a label such as: big dog
-]
-# On a tie the earlier wins, so commas come after the separators used beside decimal commas.
-DIALECTS = [
-    Dialect("tabs"),
-    Dialect("semicolons", ";"),
-    Dialect("bars", "|"),
-    Dialect("commas", ","),
-    *SPACES,
-]
-
-
-class Row(NamedTuple):
-    line: int
-    cells: list[str]
-
-    @property
-    def n_filled(self) -> int:
-        return sum(map(bool, self.cells))
-
-    def cell(self, column: int) -> str:
-        return self.cells[column] if column < len(self.cells) else ""
 
 
 class Layout(NamedTuple):
@@ -79,29 +25,18 @@ class Layout(NamedTuple):
     width: int
 
 
-def split_lines(text: str) -> Iterator[str]:
-    return (match[0] for match in re.finditer(r".*\n|.+", text))
-
-
-def parse_rows(text: str, separator: str, first_line: int = 1) -> Iterator[Row]:
-    """The rows of a few lines that are not blank."""
-    reader = csv.reader(split_lines(text), delimiter=separator)
-    line = first_line
-    for cells in reader:
-        if any(stripped := [cell.strip() for cell in cells]):
-            yield Row(line, stripped)
-        line = first_line + reader.line_num
-
-
 def find_layout(
     path: Path, text: str, separator: str | None, skip: int | None, has_header: bool | None
 ) -> Layout:
     """Work out from the first lines whatever the options leave open."""
     skipped = min(skip or 0, len(text))
-    dialect, rows = _choose_dialect(_sample(text, skipped), separator, skipped + 1)
+    sample = _sample(text, skipped)
+    csv.field_size_limit(max(len(sample), csv.field_size_limit()))  # a quote may be left open
+    dialect = find_dialect(sample, separator)
+    rows = dialect.rows(sample, skipped + 1)
     if not rows:
         raise TableError(path, "there are no rows" + (f" after --skip {skip}" if skip else ""))
-    width = _usual_width(rows)
+    width = usual_width(rows)
     numeric = _numeric_columns(rows, width)
     top = 0 if skip is not None else _find_top(rows, width, numeric)
     titles, rows = [row.line for row in rows[:top]], rows[top:]
@@ -111,7 +46,7 @@ def find_layout(
         return Layout(dialect, titles, None, rows[0].line, width)
     if len(rows) == 1:
         raise TableError(path, "there is a header, but there are no rows below it", rows[0].line)
-    width = _usual_width(rows[1:])
+    width = usual_width(rows[1:])
     _check_header(path, rows[0], rows[1:], width)
     return Layout(dialect, titles, rows[0], rows[1].line, width)
 
@@ -125,35 +60,6 @@ def _sample(text: str, skip: int) -> str:
         if n_filled >= (SAMPLE_LINES if size < SAMPLE_CHARACTERS else FEWEST_SAMPLE_LINES):
             break
     return "".join(lines)
-
-
-def _choose_dialect(sample: str, separator: str | None, line: int) -> tuple[Dialect, list[Row]]:
-    def read(dialect: Dialect) -> list[Row]:
-        try:
-            return list(parse_rows(dialect.tidy(sample), dialect.separator, line))
-        except csv.Error:  # a wide row, read as one enormous cell
-            return []
-
-    def merit(reading: tuple[Dialect, list[Row]]) -> tuple[int, int]:
-        rows = reading[1]
-        width = _usual_width(rows) if rows else 0
-        regular = [row for row in rows if len(row.cells) == width]
-        numbers = sum(is_number(cell) for row in regular for cell in row.cells)
-        # "1 234" and "1,5" are numbers as they stand, so two cells must not count for less.
-        return numbers, len(regular) if width > 1 else 0
-
-    dialects = DIALECTS
-    if separator is not None:
-        named = [each for each in DIALECTS if each.separator == separator and not each.gap]
-        dialects = SPACES if separator == " " else named or [Dialect(repr(separator), separator)]
-    return max(((dialect, read(dialect)) for dialect in dialects), key=merit)
-
-
-def _usual_width(rows: list[Row]) -> int:
-    """The commonest number of cells among the rows with numbers; the largest, on a tie."""
-    with_numbers = [row for row in rows if any(map(is_number, row.cells))]
-    counts = Counter(len(row.cells) for row in with_numbers or rows)
-    return max(counts, key=lambda width: (counts[width], width))
 
 
 def _lower_half(rows: list[Row]) -> list[Row]:
@@ -196,10 +102,11 @@ def _find_top(rows: list[Row], width: int, numeric: list[int]) -> int:
         if is_broad(row) and len(row.cells) >= fullest - 1 and not _has_features(row, numeric)
     ]
     top = max(headers, key=likeness_to_header, default=first)
-    # A row of numbers is never a title. Export details ("Rows, 150") may stand above a header.
+    # A row with numbers or a label is no title. Export details ("Rows, 150") may top a header.
+    known = {pair for row in _lower_half(rows) for pair in enumerate(row.cells) if pair[1]}
     for place, row in enumerate(rows[:top]):
-        has_numbers = is_number(row.cells[0]) or (not headers and _has_features(row, numeric))
-        if has_numbers and len(row.cells) > 1:
+        is_like_data = _has_features(row, numeric) or not known.isdisjoint(enumerate(row.cells))
+        if len(row.cells) > 1 and (is_number(row.cells[0]) or (is_like_data and not headers)):
             return place
     return top
 
@@ -212,7 +119,7 @@ def _is_header(path: Path, rows: list[Row], numeric: list[int]) -> bool:
     recurring = {n for n, cell in words.items() if any(row.cell(n) == cell for row in below)}
     if not _has_features(top, numeric):
         names = {top.cell(column) for column in numeric}
-        if len(numeric) == 1 or len(names) > 1 or not recurring:  # unlike: n/a, n/a, cat
+        if len(names) > 1 or not recurring:  # unlike: n/a, n/a, cat
             return True
     elif len(below) < FEWEST_ROWS_TO_JUDGE or not _may_be_numbered_header(rows, numeric, recurring):
         return False
@@ -228,15 +135,14 @@ def _is_header(path: Path, rows: list[Row], numeric: list[int]) -> bool:
 def _may_be_numbered_header(rows: list[Row], numeric: list[int], recurring: set[int]) -> bool:
     """Whether a top row with numbers may be names, such as 0, 1, 2 or 400, 410, kind."""
     top = rows[0].cells
-    if recurring:
+    if recurring or len(top) != usual_width(rows):
         return False
-    steps = [int(cell) for cell in top if cell.isdecimal()]
-    if steps == list(range(len(top))) and len(top) > 2:
+    if len(top) > 2 and top == [str(place) for place in range(len(top))]:
         return True
-    has_word = any(cell and not is_number(cell) for cell in top)
-    is_rising = len(steps) == sum(map(is_number, top)) and all(a < b for a, b in pairwise(steps))
-    names_numbers = any(rows[0].cell(n) and not is_number(rows[0].cell(n)) for n in numeric)
-    return names_numbers or (has_word and is_rising and len(steps) > 1)
+    if any(rows[0].cell(n) and not is_number(rows[0].cell(n)) for n in numeric):
+        return True
+    values = [rough_value(cell) for cell in top if is_number(cell)]
+    return 1 < len(values) < rows[0].n_filled and all(a < b for a, b in pairwise(values))
 
 
 def _check_header(path: Path, header: Row, rows: list[Row], width: int) -> None:

@@ -1,5 +1,6 @@
 """Turn columns of text into numbers, with one decimal mark for the whole file."""
 
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -12,6 +13,8 @@ from knnfast.cli._spelling import GROUPING, MINUS, OTHER_MARK, is_number, number
 from knnfast.cli._table import Column, Table, to_flags, to_numpy
 from knnfast.learn._types import Floats
 
+SAMPLE_ROWS = 50
+
 
 def read_numbers(
     table: Table, columns: list[Column], decimal: str | None, usual: str = "."
@@ -21,7 +24,7 @@ def read_numbers(
     With no ``decimal`` given, 1.234 has a decimal point, unless the cells around it or the
     ``usual`` mark, that of the training file, put this in doubt.
     """
-    if (decimal or usual) == ".":
+    if decimal == "." or (not decimal and usual == "." and not _hints_at_thousands(table, columns)):
         with suppress(pa.ArrowInvalid):
             return _convert(table, columns, [column.cells for column in columns]), "."
     marks = [decimal] if decimal else list(OTHER_MARK)
@@ -32,6 +35,18 @@ def read_numbers(
     if all(fit.all() for fit in fits.values()) and not decimal:
         _refuse_ambiguous(table, columns)
     return _convert(table, columns, [_respell(column.cells, mark) for column in columns]), mark
+
+
+def _hints_at_thousands(table: Table, columns: list[Column]) -> bool:
+    """Whether a column starts like 950, 1.200, in a file that could have decimal commas."""
+    if table.layout.dialect.separator == ",":
+        return False
+    return any(
+        "." in "".join(top)
+        and not all("." in cell for cell in top)
+        and all(re.fullmatch(number_pattern(","), cell) for cell in top)
+        for top in (column.cells[:SAMPLE_ROWS].to_pylist() for column in columns)
+    )
 
 
 def _match(columns: list[Column], pattern: str) -> Any:

@@ -1,10 +1,10 @@
 """Output files, which appear whole or not at all and never replace an input."""
 
-import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 
 def check_output(path: Path, inputs: Iterable[Path]) -> None:
@@ -24,14 +24,11 @@ def whole_file(path: Path) -> Iterator[Path]:
         yield path
         return
     target = path.resolve()
-    draft = target.with_name(f".knnfast-{os.urandom(8).hex()}")
     try:
-        draft.touch(exist_ok=False)
-        if target.exists():
-            shutil.copymode(target, draft)
-        yield draft
-        draft.replace(target)
+        with TemporaryDirectory(prefix=".knnfast-", dir=target.parent) as folder:
+            yield (draft := Path(folder, target.name))
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error
-    finally:
-        draft.unlink(missing_ok=True)

@@ -9,7 +9,7 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from knnfast.cli._columns import Roles, assign_roles, match_roles, read_dataset
+from knnfast.cli._columns import Roles, assign_roles, describe, match_roles, read_dataset
 from knnfast.cli._model import Settings, Trained, train
 from knnfast.cli._output import check_output, whole_file
 from knnfast.cli._progress import show_progress
@@ -71,7 +71,8 @@ def run(options: Namespace) -> None:
     known = assign_roles(read_table(options.file, options), options)
     new = match_roles(known, read_table(options.new, options), labelled=False)
     dataset, queries = read_dataset([known, new], options)
-    for note in dataset.notes:
+    titled = [describe(each.table) for each in (known, new) if each.table.layout.titles]
+    for note in titled + dataset.notes:
         print("knnfast: note:", printable(note), file=sys.stderr)
 
     with show_progress(settings.steps_to_train + 1 + bool(options.output)) as progress:

@@ -1,5 +1,6 @@
 """How people write numbers, as patterns that both Python and Arrow understand."""
 
+import math
 import re
 
 OTHER_MARK = {".": ",", ",": "."}
@@ -19,3 +20,11 @@ _NUMBER = re.compile(f"{number_pattern('.')}|{number_pattern(',')}")
 
 def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
+
+
+def rough_value(cell: str) -> float:
+    """The number that a name or a label spells, or NaN. It serves only to put them in order."""
+    try:
+        return float(cell.replace(",", "."))
+    except ValueError:
+        return math.nan

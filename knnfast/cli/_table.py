@@ -13,8 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from knnfast.cli._dialect import Dialect, split_lines
 from knnfast.cli._errors import TableError
-from knnfast.cli._layout import Layout, find_layout, parse_rows, split_lines
+from knnfast.cli._layout import Layout, find_layout
 from knnfast.learn._types import Integers
 
 LARGEST_BLOCK = 2**30  # Arrow counts a block's bytes in 32 bits
@@ -63,8 +64,8 @@ def take(cells: Any, rows: Integers) -> Any:
 
 
 def normal_form(text: str) -> str:
-    """The same accented letter can be stored in two ways, which must not make two labels."""
-    return unicodedata.normalize("NFC", text)
+    """An accented letter or a space can be stored in two ways, which must not make two labels."""
+    return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ")
 
 
 def read_table(path: Path, options: Namespace) -> Table:
@@ -159,7 +160,7 @@ def _mend(path: Path, text: str, line: int, needed: int, layout: Layout) -> str:
     separator, width = layout.dialect.separator, layout.width
     if "\n" in text and text.count('"') % 2:
         raise _open_quote(path, line, text.partition('"')[0].count(separator) + 1)
-    cells = next((row.cells for row in parse_rows(text, separator)), [""] * width)
+    cells = next((row.cells for row in Dialect("", separator).rows(text)), [""] * width)
     if len(cells) < needed or any(cells[width:]):
         advice = "quote a cell that holds the separator, or pass --sep"
         if len(cells) < width:
@@ -167,8 +168,8 @@ def _mend(path: Path, text: str, line: int, needed: int, layout: Layout) -> str:
             advice = f"pass --skip {line} if it is a title" if is_first else "complete or remove it"
         raise TableError(
             path,
-            f"split at {layout.dialect.name}, this row has {len(cells)} cells but others have "
-            f"{width}; {advice}",
+            f"split at {layout.dialect.name}, the rows have {width} cells but this one has "
+            f"{len(cells)}; {advice}",
             line,
             min(len(cells), width) + 1,
         )

@@ -1,0 +1,60 @@
+"""The command as a whole: what it needs installed, and what it shows on a terminal."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from knnfast._version import __version__
+from knnfast.cli import EXTRA_PACKAGES, _demo, _progress
+from tests.cli.tables import join, pets
+
+
+def run_with_numpy_alone(*arguments):
+    hidden = [*EXTRA_PACKAGES, "pandas", "scipy", "sklearn"]
+    program = (
+        f"import runpy, sys; sys.modules.update(dict.fromkeys({hidden}));"
+        "runpy.run_module('knnfast', run_name='__main__')"
+    )
+    command = [sys.executable, "-c", program, *arguments]
+    return subprocess.run(command, capture_output=True, encoding="utf-8")
+
+
+def test_demo_needs_numpy_alone():
+    result = run_with_numpy_alone("demo", "--json")
+    assert result.returncode == 0, result.stderr
+    report = json.loads(result.stdout)
+    assert 0 < report["error_rate"] < 0.15
+    assert report["rows_per_second"] > 0
+
+
+def test_missing_extra_is_named():
+    result = run_with_numpy_alone("evaluate", "pets.csv")
+    assert result.returncode == 2
+    [line] = result.stderr.splitlines()
+    assert 'pip install "knnfast[cli]"' in line
+
+
+def test_demo_prints_the_report_and_the_speed(knnfast, monkeypatch):
+    monkeypatch.setattr(_demo, "N_ROWS", 600)
+    monkeypatch.setattr(_demo, "N_TESTED", 300)
+    headings = {line.split()[0] for line in knnfast.text("demo").splitlines() if line}
+    assert headings >= {"Data", "Classes", "k", "Error", "Recall", "Speed"}
+
+
+def test_info(knnfast, monkeypatch):
+    monkeypatch.setenv("KNNFAST_NUM_THREADS", "3")
+    version, instructions, threads, _ = knnfast.text("info").splitlines()
+    assert (version, threads) == (f"knnfast {__version__}", "threads: 3")
+    assert instructions.split()[-1] in ("portable", "avx2", "avx512", "amx", "neon")
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_progress_shows_on_a_terminal_only(knnfast, save, monkeypatch, is_terminal):
+    save("t.csv", join(pets()))
+    monkeypatch.setattr(_progress, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
+    assert knnfast.json("evaluate t.csv")["n_test"] == 30
+    assert ("of 11 steps done" in knnfast.err) == is_terminal
+    assert bool(knnfast.err) == is_terminal
