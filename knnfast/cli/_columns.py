@@ -14,7 +14,7 @@ from knnfast.cli._dataset import Dataset
 from knnfast.cli._errors import TableError, quote
 from knnfast.cli._numbers import read_numbers
 from knnfast.cli._spelling import is_number, rough_value
-from knnfast.cli._table import Column, Table, normal_form, to_numpy
+from knnfast.cli._table import Column, Table, loose_form, normal_form, to_numpy
 from knnfast.learn._types import Floats, Integers
 
 # More numbers than this in a label column, and they may be measurements.
@@ -28,13 +28,9 @@ class Roles:
     label: Column | None  # None for rows that are yet to be predicted
 
 
-def _key(name: str) -> str:
-    return " ".join(normal_form(name).casefold().split())
-
-
 def _named(table: Table, name: str) -> Column | None:
-    found = [column for column in table.columns if column.name == name]
-    found = found or [column for column in table.columns if _key(column.name) == _key(name)]
+    alike = table.by_name.get(loose_form(name), [])
+    found = [column for column in alike if column.name == name] or alike
     if len(found) > 1:
         problem = f"column {found[0].number} has this name too; rename one"
         raise TableError(table.path, problem, _header_line(table), found[1])
@@ -91,14 +87,15 @@ def _match_name(train: Table, column: Column, table: Table) -> Column:
 
 def _match_places(train: Roles, wanted: list[Column], table: Table) -> list[Column]:
     """The file may have all the training columns, all but the label, or only those wanted."""
-    every = train.table.columns
-    unlabelled = [column for column in every if column in wanted or column is not train.label]
-    orders = every, unlabelled, [column for column in every if column in wanted]
+    every, needed = train.table.columns, set(wanted)
+    unlabelled = [column for column in every if column in needed or column is not train.label]
+    orders = every, unlabelled, [column for column in every if column in needed]
     # Empty columns are counted first, lest a blank cell in a short file shift those after it.
     numbered = {column.number: column for column in table.columns}
     for numbers in (range(1, table.layout.width + 1), list(numbered)):
         if order := next((each for each in orders if len(each) == len(numbers)), None):
-            places = [numbers[order.index(column)] for column in wanted]
+            place_of = dict(zip(order, numbers, strict=True))
+            places = [place_of[column] for column in wanted]
             if empty := min(set(places) - set(numbered), default=0):
                 raise TableError(table.path, "the cell is empty; fill it in", table.lines[0], empty)
             return [numbered[place] for place in places]
@@ -129,7 +126,7 @@ def read_dataset(files: list[Roles], options: Namespace) -> tuple[Dataset, Float
             quantities.append(numbers[:, -1])
 
     (table, label), features = labelled[0], files[0].features
-    classes = None
+    classes, used = None, {*features, label}
     if options.regress:
         targets = np.concatenate(quantities)
     else:
@@ -146,7 +143,7 @@ def read_dataset(files: list[Roles], options: Namespace) -> tuple[Dataset, Float
         features=[column.title for column in features],
         label=label.title,
         sources=[describe(table) for table, _ in labelled],
-        ignored=[column.title for column in table.columns if column not in [*features, label]],
+        ignored=[column.title for column in table.columns if column not in used],
         notes=notes,
     )
     return dataset, unknown[-1]
@@ -200,7 +197,9 @@ def _similar_classes(classes: list[str]) -> Iterator[str]:
     seen: dict[object, str] = {}
     for label in classes:
         likeness = (
-            rough_value(label) if is_number(label) else _key(normalize("NFKC", label)).rstrip(".")
+            rough_value(label)
+            if is_number(label)
+            else loose_form(normalize("NFKC", label)).rstrip(".")
         )
         if (other := seen.setdefault(likeness, label)) != label:
             yield f"{quote(other)} and {quote(label)} look alike, but count as different classes"

@@ -4,7 +4,6 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
-from functools import partial
 from typing import NamedTuple
 
 import clevercsv
@@ -33,17 +32,17 @@ class Row(NamedTuple):
 class Dialect(NamedTuple):
     name: str
     separator: str = "\t"
-    gap: str | None = None  # the pattern of the spaces that stand for a separator
+    gap: str | None = None  # the fewest spaces that stand for a separator
     joins_last_words: bool = False
 
     def tidy(self, text: str) -> str:
         """Remove the padding that a CSV parser would misread. Lines keep their numbers."""
         if self.gap is None:
             padding = f'(?m)(^|{re.escape(self.separator)}) +(?="[^"])'
-            return re.sub(padding, r"\1", text) if '"' in text else text
+            return re.sub(padding, r"\1", text) if ' "' in text else text
         pieces = text.split('"')
-        pieces[::2] = map(partial(re.compile(self.gap).sub, "\t"), pieces[::2])
-        text = "\n".join(line.strip("\t ") for line in '"'.join(pieces).split("\n"))
+        pieces[::2] = (_close_gaps(unquoted, self.gap) for unquoted in pieces[::2])
+        text = '"'.join(pieces).strip("\t ")
         if self.joins_last_words:
             text = _WORDS_AFTER_NUMBERS.sub(lambda m: m[1] + m[2].replace("\t", " "), text)
         return text
@@ -59,9 +58,17 @@ class Dialect(NamedTuple):
         return rows
 
 
-WIDE_GAPS = Dialect("runs of spaces", gap=r"[ \t]{2,}")
-ANY_GAP = Dialect("spaces", gap=r"[ \t]+")
+WIDE_GAPS = Dialect("runs of spaces", gap="  ")
+ANY_GAP = Dialect("spaces", gap=" ")
 ANY_GAP_BUT_IN_LABEL = ANY_GAP._replace(joins_last_words=True)  # 1.5 2 big dog
+
+
+def _close_gaps(text: str, gap: str) -> str:
+    """Several times quicker than a regular expression."""
+    text = text.replace(gap, "\t").replace("\t ", "\t").replace("\n ", "\n")
+    while "\t\t" in text:
+        text = text.replace("\t\t", "\t")
+    return text.replace("\n\t", "\n").replace("\t\n", "\n")
 
 
 def split_lines(text: str) -> Iterator[str]:

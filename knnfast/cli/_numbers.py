@@ -13,7 +13,7 @@ from knnfast.cli._spelling import GROUPING, MINUS, OTHER_MARK, is_number, number
 from knnfast.cli._table import Column, Table, to_flags, to_numpy
 from knnfast.learn._types import Floats
 
-SAMPLE_ROWS = 50
+SAMPLE_CELLS = 1000
 
 
 def read_numbers(
@@ -24,9 +24,9 @@ def read_numbers(
     With no ``decimal`` given, 1.234 has a decimal point, unless the cells around it or the
     ``usual`` mark, that of the training file, put this in doubt.
     """
-    if decimal == "." or (not decimal and usual == "." and not _hints_at_thousands(table, columns)):
-        with suppress(pa.ArrowInvalid):
-            return _convert(table, columns, [column.cells for column in columns]), "."
+    if mark := decimal or _evident_mark(table, columns, usual):
+        with suppress(pa.ArrowInvalid):  # plain numbers need no slow matching of patterns
+            return _convert(table, columns, [_with_point(c.cells, mark) for c in columns]), mark
     marks = [decimal] if decimal else list(OTHER_MARK)
     fits = {mark: _match(columns, f"^{number_pattern(mark)}$") for mark in marks}
     mark = max(marks, key=lambda mark: (fits[mark].sum(), mark == usual))
@@ -37,16 +37,24 @@ def read_numbers(
     return _convert(table, columns, [_respell(column.cells, mark) for column in columns]), mark
 
 
-def _hints_at_thousands(table: Table, columns: list[Column]) -> bool:
-    """Whether a column starts like 950, 1.200, in a file that could have decimal commas."""
-    if table.layout.dialect.separator == ",":
-        return False
-    return any(
-        "." in "".join(top)
-        and not all("." in cell for cell in top)
-        and all(re.fullmatch(number_pattern(","), cell) for cell in top)
-        for top in (column.cells[:SAMPLE_ROWS].to_pylist() for column in columns)
-    )
+def _evident_mark(table: Table, columns: list[Column], usual: str) -> str | None:
+    """The decimal mark, if the first rows leave no doubt of it."""
+    tops = [column.cells[: 2 + SAMPLE_CELLS // len(columns)].to_pylist() for column in columns]
+    cells = set().union(*tops)
+    for mark, other in OTHER_MARK.items():
+        if not all(map(re.compile(number_pattern(other)).fullmatch, cells)):
+            return mark
+    # 1.200 may have thousands if it stands beside 950, in a file that could have decimal commas.
+    is_mixed = any(len({"." in cell for cell in top}) > 1 for top in tops)
+    has_doubt = usual != "." or (is_mixed and table.layout.dialect.separator != ",")
+    return None if has_doubt else "."
+
+
+def _with_point(cells: Any, decimal: str) -> Any:
+    """Make a decimal comma a point, and spoil any number that had a point already."""
+    if decimal == ".":
+        return cells
+    return pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
 
 
 def _match(columns: list[Column], pattern: str) -> Any:

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from argparse import Namespace
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -45,6 +46,14 @@ class Table:
     def __len__(self) -> int:
         return len(self.lines)
 
+    @cached_property
+    def by_name(self) -> dict[str, list[Column]]:
+        """The columns for each `loose_form` of a name."""
+        found: dict[str, list[Column]] = {}
+        for column in self.columns:
+            found.setdefault(loose_form(column.name), []).append(column)
+        return found
+
     def error(self, row: int, column: Column | None, problem: str) -> TableError:
         return TableError(self.path, problem, self.lines[row], column)
 
@@ -66,6 +75,10 @@ def take(cells: Any, rows: Integers) -> Any:
 def normal_form(text: str) -> str:
     """An accented letter or a space can be stored in two ways, which must not make two labels."""
     return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ")
+
+
+def loose_form(text: str) -> str:
+    return " ".join(normal_form(text).casefold().split())
 
 
 def read_table(path: Path, options: Namespace) -> Table:
@@ -158,6 +171,8 @@ def _last_used_column(table: Any) -> int:
 def _mend(path: Path, text: str, line: int, needed: int, layout: Layout) -> str:
     """Rewrite a row that is blank, or differs only by empty cells at its end; refuse any other."""
     separator, width = layout.dialect.separator, layout.width
+    if text.isspace():
+        return separator * (width - 1) + "\n"
     if "\n" in text and text.count('"') % 2:
         raise _open_quote(path, line, text.partition('"')[0].count(separator) + 1)
     cells = next((row.cells for row in Dialect("", separator).rows(text)), [""] * width)

@@ -161,6 +161,10 @@ FAULTS = {
     "after a cell of two lines": (CLEAN + '1,2,3,"a\nb"\n1,x,3,cat\n', "line 33, column 2: 'x'"),
     "far down": (CLEAN * 100 + "1,x,3,cat\n", "line 3001, column 2: 'x'"),
     "two decimal marks": (join(ROWS, ";") + "1;2,5;3;cat\n", "line 31, column 2: '2,5' does not"),
+    "point far below decimal commas": (
+        join(ROWS * 20, ";", cell=decimal_comma) + "1;2.5;3;cat\n",
+        "line 601, column 2: '2.5' does not fit",
+    ),
     "short header": ("a,b,c\n" + CLEAN, "line 1, column 4: this header has 3 cells"),
     "header alone": (join([HEADER]), "line 1: there is a header, but there are no rows"),
     "one column": ("1\n2\n3\n", "line 1: a feature and a label take 2 columns"),
