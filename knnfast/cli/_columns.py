@@ -4,11 +4,13 @@ import math
 from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from knnfast.cli._dataset import Dataset
 from knnfast.cli._errors import TableError, quote
@@ -127,6 +129,7 @@ def read_dataset(files: list[Roles], options: Namespace) -> tuple[Dataset, Float
 
     (table, label), features = labelled[0], files[0].features
     classes, used = None, {*features, label}
+    targets: NDArray[Any]
     if options.regress:
         targets = np.concatenate(quantities)
     else:
@@ -180,7 +183,8 @@ def _read_classes(labelled: list[tuple[Table, Column]]) -> tuple[list[str], Inte
     if not any(map(math.isnan, values.values())):
         classes.sort(key=values.__getitem__)
     places = {label: place for place, label in enumerate(classes)}
-    return classes, np.array([places[each] for each in spellings])[np.from_dlpack(encoded.indices)]
+    codes = np.array([places[each] for each in spellings], np.intp)
+    return classes, codes[to_numpy(pa.chunked_array([encoded.indices]))]
 
 
 def _look_continuous(classes: list[str], n_rows: int) -> bool:

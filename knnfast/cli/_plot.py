@@ -144,7 +144,8 @@ def _draw_regions(axes: Axes, evaluation: Evaluation, summary: Summary) -> None:
         **colors,
     )
     rows = trained.rows[_some(len(trained.rows))]
-    dots = axes.scatter(*dataset.points[rows].T, c=dataset.targets[rows], s=7, **colors)
+    x, y = dataset.points[rows].T
+    dots = axes.scatter(x, y, c=dataset.targets[rows], s=7, **colors)
     x_name, y_name = _drawable(dataset.features, "feature")
     title = "Predictions" if dataset.classes is None else "Decision regions"
     axes.set(title=f"{title} and training rows", xlabel=x_name, ylabel=y_name)
@@ -152,5 +153,5 @@ def _draw_regions(axes: Axes, evaluation: Evaluation, summary: Summary) -> None:
         axes.figure.colorbar(dots, label=_drawable([dataset.label], "label")[0])
     elif len(dataset.classes) <= MOST_ANNOTATED:
         names = _drawable(dataset.classes, "class")
-        patches = [Patch(color=image.cmap(image.norm(code))) for code in range(len(names))]
+        patches = [Patch(color=color) for color in image.to_rgba(np.arange(len(names)))]
         axes.legend(patches, names, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)

@@ -36,7 +36,8 @@ class Predictions:
         """The output for these new rows: a line each, or with ``explain`` one a neighbour."""
         distances, found = neighbors = self.neighbors[0][rows], self.neighbors[1][rows]
         repeats = self.trained.k if explain else 1
-        fields = [(each.title, _cells(each, rows.repeat(repeats))) for each in self.new.columns]
+        repeated = rows.repeat(repeats)
+        fields: Fields = [(each.title, _cells(each, repeated)) for each in self.new.columns]
         if self.classes is None:
             means = self.trained.model.predict(neighbors)
             fields.append(("prediction", means.repeat(repeats).tolist()))

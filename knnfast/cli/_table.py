@@ -54,7 +54,7 @@ class Table:
             found.setdefault(loose_form(column.name), []).append(column)
         return found
 
-    def error(self, row: int, column: Column | None, problem: str) -> TableError:
+    def error(self, row: int | np.intp, column: Column | None, problem: str) -> TableError:
         return TableError(self.path, problem, self.lines[row], column)
 
 
