@@ -1,0 +1,35 @@
+"""Exact k-nearest-neighbour search and learning for NumPy.
+
+>>> import knnfast
+>>> knnfast.knn([[0, 0], [3, 4], [9, 9]], [[3, 3]], k=2).indices.tolist()
+[[1, 0]]
+"""
+
+from importlib.util import find_spec
+
+if find_spec("knnfast._core.base") is None:
+    raise ImportError(
+        "knnfast's compiled core is not built. In the checkout, run `pip install -e .`; or, to "
+        "use an installed knnfast, start Python in another folder."
+    )
+
+from knnfast._index import Index
+from knnfast._results import MISSING, Hits, Neighbors
+from knnfast._search import knn
+from knnfast._version import __version__
+from knnfast.learn import choose_k, class_probabilities, classify, condense, edit, regress
+
+__all__ = [
+    "MISSING",
+    "Hits",
+    "Index",
+    "Neighbors",
+    "__version__",
+    "choose_k",
+    "class_probabilities",
+    "classify",
+    "condense",
+    "edit",
+    "knn",
+    "regress",
+]

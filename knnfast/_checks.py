@@ -1,0 +1,203 @@
+"""Turning what callers pass into what the kernels trust, or into an error that says why not."""
+
+import operator
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from knnfast._core import base
+
+# Finite, C-ordered, aligned, in native byte order, and of a dtype in KEPT_DTYPES.
+Points = NDArray[Any]
+
+KEPT_DTYPES = frozenset(map(np.dtype, ["float64", "float32", "float16", "uint8"]))
+MOST_ROWS = 2**31 - 1  # the kernels number rows with 32 bits
+# Passes over a caller's array take this many values at a time, to stay small and interruptible.
+VALUES_A_PASS = 2**22
+
+
+def as_integer(value: Any, name: str) -> int:
+    if isinstance(value, bool | np.bool_) or not hasattr(value, "__index__") or np.ndim(value):
+        raise TypeError(f"{name} must be an integer, but is {value!r}")
+    return operator.index(value)
+
+
+def as_count(value: Any, name: str) -> int:
+    count = value if type(value) is int else as_integer(value, name)
+    if count < 1:
+        raise ValueError(f"{name} must be at least 1, but is {count}")
+    return count
+
+
+def as_choice(value: Any, name: str, choices: tuple[str, ...]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, but is {value!r}")
+    return value
+
+
+def refuse_first(bad: NDArray[np.bool_], name: str, fault: str, first_row: int = 0) -> NoReturn:
+    """Raise the error for the first true entry of ``bad``, which has a row for each point."""
+    place = np.unravel_index(np.argmax(bad), bad.shape)
+    where = f" in row {first_row + place[0]}" if place else ""
+    column = f", column {place[1]}" if len(place) > 1 else ""
+    raise ValueError(f"{name} has {fault}{where}{column}")
+
+
+def as_array(values: ArrayLike, name: str) -> NDArray[Any]:
+    """Any array of real numbers or of objects, not yet converted or checked."""
+    if type(values) is not np.ndarray:
+        if hasattr(values, "tocsr"):
+            raise TypeError(f"{name} is sparse, but knnfast searches dense arrays; use .toarray()")
+        if hasattr(values, "_baseclass") and np.ma.is_masked(values):  # np.ma is slow to import
+            refuse_first(np.ma.getmaskarray(values), name, "a masked value")
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"{name} is not a rectangular array of numbers: {error}") from None
+    if array.dtype.kind not in "fiubO":
+        kind = "complex" if array.dtype.kind == "c" else f"of dtype {array.dtype}"
+        raise TypeError(f"{name} must hold real numbers, but is {kind}")
+    if (
+        array.dtype == np.float64
+        and not isinstance(values, np.ndarray)
+        and _may_have_rounded(array)
+    ):
+        return np.asarray(values.astype(object) if hasattr(values, "astype") else values, object)
+    return array
+
+
+def _may_have_rounded(array: NDArray[np.float64]) -> bool:
+    """Whether NumPy may have lost digits of integers that came mixed with floats."""
+    return array.size > 0 and bool(max(array.max(), -array.min()) >= 2.0**53)
+
+
+def as_matrix(values: ArrayLike, name: str) -> NDArray[Any]:
+    """A 2-D array whose values are not yet converted or checked."""
+    array = as_array(values, name)
+    if array.ndim != 2:
+        hint = "; for points on a line, use .reshape(-1, 1)" if array.ndim == 1 else ""
+        raise ValueError(
+            f"{name} must be 2-D, with a row for each point, but has shape {array.shape}{hint}"
+        )
+    if array.shape[1] == 0:
+        raise ValueError(f"{name} has no columns")
+    if len(array) > MOST_ROWS:
+        raise ValueError(f"{name} has {len(array):,} rows, but the limit is {MOST_ROWS:,}")
+    return array
+
+
+def as_points(values: ArrayLike, name: str, first_row: int = 0) -> Points:
+    """Checked points, which may be the caller's own array. Errors count from ``first_row``."""
+    array = as_matrix(values, name)
+    step = VALUES_A_PASS // array.shape[1] + 1
+    ready = array.dtype in KEPT_DTYPES and array.flags.c_contiguous and array.flags.aligned
+    points = array if ready else np.empty(array.shape, kept_dtype(array.dtype))
+    for start in range(0, len(array), step):
+        stop = min(start + step, len(array))
+        if not ready:
+            points[start:stop] = _exactly(array[start:stop], name, first_row + start)
+        if not base.all_finite(points, start, stop):
+            bad = ~np.isfinite(points[start:stop])
+            fault = "NaN" if np.isnan(points[start:stop][bad][0]) else "an infinite value"
+            refuse_first(bad, name, fault, first_row + start)
+    return points
+
+
+def kept_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The smallest of the kernels' dtypes that holds every value of ``dtype``, else float64."""
+    native = dtype.newbyteorder("=")
+    if native in KEPT_DTYPES:
+        return native
+    return np.dtype(
+        "uint8" if dtype.kind == "b" else "float32" if dtype.itemsize <= 2 else "float64"
+    )
+
+
+def _exactly(array: NDArray[Any], name: str, first_row: int = 0) -> NDArray[Any]:
+    """The array as numbers that can be assigned to floats with no integer losing a digit."""
+    if array.dtype.kind == "O":
+        faults = np.frompyfunc(_fault_of_object, 1, 1)(np.atleast_1d(array))
+        if (bad := faults != "").any():
+            refuse_first(bad, name, faults[bad][0], first_row)
+    elif array.dtype.kind in "iu" and array.itemsize == 8 and array.size:
+        if max(int(array.max()), -int(array.min())) > 2**53:
+            with np.errstate(invalid="ignore"):
+                rounded = array.astype(np.float64)
+                bad = (rounded.astype(array.dtype) != array) | (
+                    rounded >= np.iinfo(array.dtype).max
+                )
+            if bad.any():
+                refuse_first(bad, name, _TOO_MANY_DIGITS, first_row)
+    elif array.itemsize > 8:
+        with np.errstate(over="ignore"):
+            return array.astype(np.float64)
+    return array
+
+
+_TOO_MANY_DIGITS = "an integer that float64 cannot hold exactly"
+
+
+def _fault_of_object(value: Any) -> str:
+    if isinstance(value, str | bytes | complex | np.complexfloating):
+        return f"{value!r}, which is not a real number,"
+    try:
+        number = float(value)
+    except OverflowError:
+        return _TOO_MANY_DIGITS
+    except (TypeError, ValueError):
+        return f"{value!r}, which is not a real number,"
+    return _TOO_MANY_DIGITS if isinstance(value, int | np.integer) and int(value) != number else ""
+
+
+def as_queries(values: ArrayLike, dims: int, name: str = "queries") -> tuple[Points, bool]:
+    """Checked queries, and whether they were one point given as a 1-D array."""
+    array = as_array(values, name)
+    if array.ndim == 0:
+        raise ValueError(
+            f"{name} must be a point or an array of points, but is {values!r}; "
+            f"for that many neighbours, write k={values!r}"
+        )
+    single = array.ndim == 1
+    if array.ndim <= 2 and array.shape[-1] != dims:
+        got = f"is one point of {len(array)} values" if single else f"has {array.shape[1]} columns"
+        hint = "; for several points on a line, use .reshape(-1, 1)" if single and dims == 1 else ""
+        raise ValueError(f"{name} {got}, but the data has {dims} columns{hint}")
+    return as_points(array[None] if single else array, name), single
+
+
+def as_floats(values: ArrayLike, name: str, length: int, each: str) -> NDArray[np.float64]:
+    """A private copy of ``length`` numbers, or of one repeated. They may be infinite."""
+    array = as_array(values, name)
+    if array.shape not in ((), (length,)):
+        raise ValueError(
+            f"{name} must be one number, or one for each {each} ({length}), "
+            f"but has shape {array.shape}"
+        )
+    floats = np.empty(length)
+    floats[:] = _exactly(array, name) if array.dtype.kind == "O" else array
+    if np.isnan(floats).any():
+        raise ValueError(f"{name} must not be NaN")
+    return floats
+
+
+def as_radii(values: ArrayLike, name: str, queries: int) -> float | NDArray[np.float64]:
+    """One radius for all the queries, or one each."""
+    if isinstance(values, float) and values >= 0:
+        return float(values)
+    shared = as_array(values, name).ndim == 0
+    radii = as_floats(values, name, 1 if shared else queries, "query")
+    if (radii < 0).any():
+        raise ValueError(f"{name} must not be negative, but is {radii.min()}")
+    return float(radii[0]) if shared else radii
+
+
+def as_mask(values: ArrayLike, rows: int) -> NDArray[np.bool_]:
+    mask = as_array(values, "mask")
+    if mask.dtype != np.bool_ and mask.size:
+        raise TypeError(f"mask must be boolean, true for the rows to search, but is {mask.dtype}")
+    if mask.shape != (rows,):
+        raise ValueError(
+            f"mask must have one entry for each row ({rows}), but has shape {mask.shape}"
+        )
+    return np.ascontiguousarray(mask, np.bool_)

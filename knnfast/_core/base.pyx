@@ -1,0 +1,156 @@
+"""What every binding shares: the target, arrays as pointers, and a search's request."""
+
+from cpython.buffer cimport (
+    PyBUF_C_CONTIGUOUS,
+    PyBUF_SIMPLE,
+    PyBuffer_Release,
+    PyObject_GetBuffer,
+)
+from libc.math cimport INFINITY, floor
+
+
+cdef extern from "cpu.h" nogil:
+    const char *TARGET_NAMES
+    int best_target()
+
+
+cdef extern from "points.h" nogil:
+    ctypedef void (*placing_function)(const Points *, size_t, size_t, double *) noexcept
+    placing_function unit_vectors_on(int target)
+    placing_function sphere_vectors_on(int target)
+
+
+# The targets that this CPU can run, slowest first.
+TARGETS = tuple(TARGET_NAMES.decode().split()[:best_target() + 1])
+cdef int current_target = best_target()
+
+
+cdef int target() noexcept nogil:
+    return current_target
+
+
+def get_target():
+    return TARGETS[current_target]
+
+
+def set_target(str name):
+    global current_target
+    current_target = TARGETS.index(name)
+
+
+cdef void *address(array) except? NULL:
+    """The memory of a contiguous array that the caller keeps alive, or NULL for None."""
+    cdef Py_buffer view
+    if array is None:
+        return NULL
+    PyObject_GetBuffer(array, &view, PyBUF_SIMPLE)
+    PyBuffer_Release(&view)
+    return view.buf
+
+
+cdef Points points_of(array) except *:
+    """The points of a checked matrix that the caller keeps alive."""
+    cdef Py_buffer view
+    cdef Points points
+    PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS)
+    points.values = view.buf
+    points.dtype = (
+        FLOAT64 if view.itemsize == 8
+        else FLOAT32 if view.itemsize == 4
+        else FLOAT16 if view.itemsize == 2
+        else UINT8
+    )
+    points.count, points.dims = view.shape[0], view.shape[1]
+    points.rows = NULL
+    PyBuffer_Release(&view)
+    return points
+
+
+cdef int check(Status status) except -1:
+    if status == OUT_OF_MEMORY:
+        raise MemoryError("not enough memory for the search's working buffers")
+    if status == DISTANCE_OVERFLOW:
+        raise OverflowError("a distance is too large for float64; rescale the data")
+    if status == INPUT_CHANGED:
+        raise RuntimeError("the queries, radii or mask were changed during the search")
+    return 0
+
+
+def all_finite(array, size_t start, size_t stop):
+    cdef Points points = points_of(array)
+    cdef bint finite
+    with nogil:
+        finite = all_finite_on(current_target)(&points, start, stop)
+    return finite
+
+
+def place_on_sphere(array, bint from_angles, units, size_t start, size_t stop):
+    """Write the unit vectors of some rows, which are directions or (latitude, longitude)."""
+    cdef Points points = points_of(array)
+    cdef double *out = <double *>address(units)
+    with nogil:
+        if from_angles:
+            sphere_vectors_on(current_target)(&points, start, stop, out)
+        else:
+            unit_vectors_on(current_target)(&points, start, stop, out)
+
+
+cdef class Measure:
+    """A metric as the kernels take it."""
+
+    def __init__(self, str name, double p, periods=None):
+        self.name, self.p, self.periods = name, p, periods
+        self.metric.p = p
+        self.metric.periods = <const double *>address(periods)
+        if p == 1 or p == INFINITY:
+            self.metric.power = ABSOLUTE if p == 1 else LARGEST
+            self.metric.root = NO_ROOT
+        elif p == 2:
+            self.metric.power = SQUARE
+            self.metric.root = (
+                NO_ROOT if name == "sqeuclidean"
+                else HALVED if name == "cosine"
+                else ARC if name == "haversine"
+                else SQUARE_ROOT
+            )
+        else:
+            self.metric.power = WHOLE_POWER if p == floor(p) and p < 2.0**31 else REAL_POWER
+            self.metric.root = PTH_ROOT
+
+
+cdef class Search:
+    """A request, with the arrays that it reads and fills. request.h explains the fields."""
+
+    def __init__(
+        self,
+        str goal,
+        Measure measure not None,
+        indices,
+        distances=None,
+        size_t k=0,
+        radii=INFINITY,
+        mask=None,
+        str skip=None,
+        offsets=None,
+        bint by_row=False,
+    ):
+        self.goal, self.measure, self.k, self.radii, self.mask = goal, measure, k, radii, mask
+        self.distances, self.indices, self.offsets = distances, indices, offsets
+
+        cdef Request *request = &self.request
+        request.goal = NEAREST if goal == "nearest" else COUNT if goal == "count" else WITHIN
+        request.metric = measure.metric
+        request.k = k
+        if isinstance(radii, float):
+            self.radius = radii
+            request.radii, request.radius_step = &self.radius, 0
+        else:
+            request.radii, request.radius_step = <const double *>address(radii), 1
+        request.mask = <const uint8_t *>address(mask)
+        request.skip = (
+            SKIP_NOTHING if skip is None else SKIP_OWN_ROW if skip == "own" else SKIP_UP_TO_OWN_ROW
+        )
+        request.distances = <double *>address(distances)
+        request.indices = <intptr_t *>address(indices)
+        request.offsets = <const intptr_t *>address(offsets)
+        request.by_row = by_row

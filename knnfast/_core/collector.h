@@ -1,0 +1,110 @@
+// A collector takes the sums that a walker measures for one query, keeps what the request wants,
+// and publishes the bound that the walker prunes by.
+//
+// Candidates are appended to a buffer as (sum, position). *Settling* turns them into the
+// (distance, row) that is reported. The k nearest are found by cutting the buffer back by
+// selection on the sums, keeping all that are within the margin of the k-th, and settling once at
+// the end. If too many are within the margin, the collector turns *careful* and settles at each
+// cut.
+#pragma once
+
+#include "order.h"
+#include "tile.h"
+
+typedef struct {
+  const Request *request;
+  const Points *data;
+  Screen screen;
+  bool filtered; // whether the request hides rows
+  size_t wanted; // k, and one more if the query will find itself
+
+  const double *query;
+  size_t slot;
+  double radius;
+  double bound;      // no point with a larger sum is wanted
+  double sure_bound; // every point with a sum up to this is within the radius
+  size_t tally;      // what COUNT has counted
+  bool careful;      // once it is, the k-th best so far is...
+  double kth_distance;
+  int32_t kth_row;
+  bool out_of_range; // sums cannot tell these distances apart: collector_rescreen would be faster
+  Status status;
+
+  double *keys; // the first `settled` are distances, the rest are sums
+  int32_t *ids; // rows and positions, likewise
+  size_t count, settled;
+  size_t limit; // the count that calls for a cut
+  size_t capacity;
+  int32_t *words;
+  Pairs spare;
+} Collector;
+
+#define collector_open TARGETED(collector_open)
+#define collector_close TARGETED(collector_close)
+#define collector_begin TARGETED(collector_begin)
+#define collector_rescreen TARGETED(collector_rescreen)
+#define collector_cut TARGETED(collector_cut)
+#define collector_finish TARGETED(collector_finish)
+#define collector_repeat TARGETED(collector_repeat)
+
+// An open collector serves any number of queries in turn.
+void collector_open(Collector *collector, const Request *request, const Points *data);
+void collector_close(Collector *collector);
+
+// `query` must last until collector_finish. Nothing may be offered unless this succeeds.
+Status collector_begin(Collector *collector, const double *query, size_t slot);
+
+// Starts the query again, screening by the largest gap.
+void collector_rescreen(Collector *collector);
+
+void collector_cut(Collector *collector);
+
+// Writes the query's answer to its slot.
+Status collector_finish(Collector *collector);
+
+// Writes the nearest rows just found to another slot, which has an equal query and radius.
+Status collector_repeat(Collector *collector, size_t slot);
+
+// Those of the lanes whose rows the query may find.
+INLINE Lanes admitted(const Collector *collector, vi rows, Lanes lanes) {
+  const Request *request = collector->request;
+  if (request->skip == SKIP_UP_TO_OWN_ROW)
+    lanes &= vi_lt(vi_set((int32_t)collector->slot), rows);
+  if (request->mask) {
+    int32_t row[VI_LANES];
+    vi_store(row, rows);
+    for (Lanes rest = lanes; rest; rest &= rest - 1)
+      lanes ^= (Lanes)!request->mask[row[lowest_bit(rest)]] << lowest_bit(rest);
+  }
+  return lanes;
+}
+
+INLINE void collector_append(Collector *collector, BlockValues keys, vi ids, Lanes chosen) {
+  double *to = collector->keys + collector->count;
+  vd_store_chosen(to, keys.half[0], chosen & ALL_VD_LANES);
+  vd_store_chosen(to + count_bits(chosen & ALL_VD_LANES), keys.half[1], chosen >> VD_LANES);
+  vi_store_chosen(collector->ids + collector->count, ids, chosen);
+  collector->count += count_bits(chosen);
+}
+
+// Takes points that are known to be admitted and worth settling.
+INLINE void collector_take(Collector *collector, BlockValues sums, vi positions, Lanes chosen) {
+  collector_append(collector, sums, positions, chosen);
+  if (collector->count >= collector->limit)
+    collector_cut(collector);
+}
+
+// Offers the points in the `present` lanes, with their sums under `collector->screen`.
+INLINE void collector_offer(Collector *collector, BlockValues sums, vi positions, vi rows,
+                            Lanes present) {
+  Lanes chosen = at_most(sums, collector->bound) & present;
+  if (collector->filtered)
+    chosen = admitted(collector, rows, chosen);
+  if (collector->request->goal == COUNT) {
+    Lanes sure = chosen & at_most(sums, collector->sure_bound);
+    collector->tally += count_bits(sure);
+    if (!(chosen ^= sure))
+      return;
+  }
+  collector_take(collector, sums, positions, chosen);
+}

@@ -1,0 +1,61 @@
+// A matrix of points as the kernels see it.
+#pragma once
+
+#include <math.h>
+
+#include "targets.h"
+
+typedef enum { FLOAT64, FLOAT32, FLOAT16, UINT8 } Dtype;
+
+// Points in a block: the unit that the distance tile measures.
+enum { BLOCK = 16 };
+
+// A point's *position* is where it is stored; its *row* is the number that the caller knows it by.
+typedef struct {
+  const void *values;
+  Dtype dtype;
+  size_t count, dims;
+  // NULL for a C-ordered matrix, whose positions are rows. Otherwise the row at each position, and
+  // the values are in whole blocks, each stored axis after axis.
+  const int32_t *rows;
+} Points;
+
+INLINE size_t dtype_size(Dtype dtype) { return (size_t)8 >> dtype; }
+
+// Exact for every finite value.
+INLINE double widen_float16(uint16_t bits) {
+  int exponent = bits >> 10 & 31, fraction = bits & 1023;
+  double unit = double_of((uint64_t)(1023 - 25 + GREATER(exponent, 1)) << 52);
+  double magnitude = (exponent ? 1024 + fraction : fraction) * unit;
+  return bits >> 15 ? -magnitude : magnitude;
+}
+
+INLINE double value_at(const void *values, Dtype dtype, size_t offset) {
+  return dtype == FLOAT64   ? ((const double *)values)[offset]
+         : dtype == FLOAT32 ? ((const float *)values)[offset]
+         : dtype == FLOAT16 ? widen_float16(((const uint16_t *)values)[offset])
+                            : ((const uint8_t *)values)[offset];
+}
+
+INLINE double coordinate(const Points *points, size_t position, size_t axis) {
+  size_t lane = position % BLOCK;
+  size_t offset = points->rows ? (position - lane) * points->dims + axis * BLOCK + lane
+                               : position * points->dims + axis;
+  return value_at(points->values, points->dtype, offset);
+}
+
+INLINE int32_t row_at(const Points *points, size_t position) {
+  return points->rows ? points->rows[position] : (int32_t)position;
+}
+
+INLINE void read_point(const Points *points, size_t position, double *point) {
+  for (size_t axis = 0; axis < points->dims; axis++)
+    point[axis] = coordinate(points, position, axis);
+}
+
+// These take rows [start, stop) of a C-ordered matrix.
+KERNEL(bool, all_finite, (const Points *points, size_t start, size_t stop));
+// No row may be zero.
+KERNEL(void, unit_vectors, (const Points *points, size_t start, size_t stop, double *units));
+// From (latitude, longitude) in radians to three coordinates.
+KERNEL(void, sphere_vectors, (const Points *points, size_t start, size_t stop, double *units));

@@ -1,0 +1,180 @@
+"""Bindings of the KD-tree. tree.h explains its layout and each step."""
+
+from libc.stdint cimport int32_t, intptr_t
+
+import numpy as np
+
+from knnfast._core.base cimport (
+    Points,
+    Request,
+    Search,
+    Status,
+    address,
+    check,
+    points_of,
+    target,
+)
+
+
+cdef extern from "tree.h" nogil:
+    enum:
+        BLOCK
+        FANOUT
+
+    ctypedef struct CTree "Tree":
+        Points points
+        size_t leaf_size
+        size_t nodes_on[2]
+        double *boxes
+        int32_t *lowest_rows
+
+    ctypedef enum SplitRule:
+        pass
+
+    ctypedef struct CSplitter "Splitter":
+        Points source
+        SplitRule rule
+        size_t leaf_size
+        size_t stride
+        int32_t *sketches[2]
+        int32_t *rows[2]
+
+    ctypedef struct Batch:
+        Points queries
+        const int32_t *order
+        size_t first_slot
+        bint in_packets
+
+    size_t lay_out_levels(CTree *tree)
+    void (*sketch_points_on(int))(const CSplitter *, int, size_t, size_t) noexcept
+    void (*split_cells_on(int))(const CSplitter *, int, int, size_t, size_t) noexcept
+    void (*fill_leaves_on(int))(const CTree *, const Points *, size_t, size_t) noexcept
+    void (*fill_upper_levels_on(int))(const CTree *) noexcept
+    Status (*search_tree_on(int))(
+        const CTree *, const Request *, const Batch *, size_t *, size_t
+    ) noexcept
+    size_t (*find_in_box_on(int))(
+        const CTree *, const double *, const double *, intptr_t *, size_t
+    ) noexcept
+
+
+SPLIT_RULES = ("spread", "variance", "cycle")
+BLOCK_SIZE = BLOCK
+
+cdef enum:
+    CACHE_LINE = 64
+
+
+cdef object aligned(size_t size):
+    """Bytes that start a cache line, with room for a vector to overhang them."""
+    memory = np.empty(size + 2 * CACHE_LINE, np.uint8)
+    return memory[-<size_t>address(memory) % CACHE_LINE:]
+
+
+cdef size_t stride_for(size_t count) noexcept:
+    # An odd number of cache lines, so that the axes do not compete for the same cache sets.
+    return ((count + 2 * BLOCK - 1) // BLOCK | 1) * BLOCK
+
+
+cdef class Splitter:
+    """Arranges the rows of ``source``. It can work in memory that a tree will later fill."""
+
+    cdef CSplitter splitter
+    cdef object source, memory, borrowed
+    cdef readonly object rows
+    cdef readonly int depth
+
+    def __init__(self, source, str rule, size_t leaf_size, Tree tree=None):
+        cdef CSplitter *splitter = &self.splitter
+        self.source = source
+        splitter.source = points_of(source)
+        splitter.rule = <SplitRule><int>SPLIT_RULES.index(rule)
+        splitter.leaf_size = leaf_size
+        splitter.stride = stride_for(splitter.source.count)
+        while leaf_size << self.depth < splitter.source.count:
+            self.depth += 1
+
+        cdef size_t column = splitter.stride * sizeof(int32_t), dims = splitter.source.dims
+        self.memory = aligned((dims + 1) * column)
+        self.borrowed = aligned(dims * column) if tree is None else tree.values
+        self.rows = aligned(column)[:column].view(np.int32) if tree is None else tree.rows
+        splitter.sketches[0] = <int32_t *>address(self.borrowed)
+        splitter.rows[0] = <int32_t *>address(self.rows)
+        splitter.sketches[1] = <int32_t *>address(self.memory)
+        splitter.rows[1] = splitter.sketches[1] + dims * splitter.stride
+
+    def sketch(self, size_t start, size_t stop):
+        with nogil:
+            sketch_points_on(target())(&self.splitter, self.depth, start, stop)
+
+    def split(self, int depth, int last_depth, size_t start, size_t stop):
+        with nogil:
+            split_cells_on(target())(&self.splitter, depth, last_depth, start, stop)
+
+
+cdef class Tree:
+    """The memory of a tree over ``source``: arrange its rows, then fill it."""
+
+    cdef CTree tree
+    cdef readonly object values, rows
+    cdef object nodes
+    cdef readonly size_t lowest_nodes
+
+    def __init__(self, source, size_t leaf_size):
+        cdef CTree *tree = &self.tree
+        tree.points = points_of(source)
+        tree.leaf_size = leaf_size
+        cdef size_t stride = stride_for(tree.points.count), nodes = lay_out_levels(tree)
+        cdef size_t boxes_size = nodes * tree.points.dims * 2 * FANOUT * sizeof(double)
+        self.lowest_nodes = tree.nodes_on[1]
+        self.values = aligned(stride * tree.points.dims * source.itemsize)
+        self.rows = aligned(stride * sizeof(int32_t))[:stride * sizeof(int32_t)].view(np.int32)
+        self.nodes = aligned(boxes_size + nodes * FANOUT * sizeof(int32_t))
+        tree.points.values = address(self.values)
+        tree.points.rows = <int32_t *>address(self.rows)
+        tree.boxes = <double *>address(self.nodes)
+        tree.lowest_rows = <int32_t *>(<char *>tree.boxes + boxes_size)
+
+    def fill_leaves(self, source, size_t start, size_t stop):
+        cdef Points points = points_of(source)
+        with nogil:
+            fill_leaves_on(target())(&self.tree, &points, start, stop)
+
+    def fill_upper_levels(self):
+        with nogil:
+            fill_upper_levels_on(target())(&self.tree)
+
+    def search(
+        self,
+        Search search not None,
+        queries,
+        order,
+        size_t first_slot,
+        bint in_packets,
+        size_t start,
+        size_t stop,
+    ):
+        """Search some of the queries, or of the tree's own points. Returns where it stopped."""
+        cdef Batch batch
+        cdef Status status
+        batch.queries = self.tree.points if queries is None else points_of(queries)
+        batch.order = <const int32_t *>address(order)
+        batch.first_slot = first_slot
+        batch.in_packets = in_packets
+        with nogil:
+            status = search_tree_on(target())(&self.tree, &search.request, &batch, &start, stop)
+        check(status)
+        return start
+
+    def box(self, low, high):
+        """The rows inside a box, in no order."""
+        cdef const double *lows = <const double *>address(low)
+        cdef const double *highs = <const double *>address(high)
+        cdef size_t count
+        with nogil:
+            count = find_in_box_on(target())(&self.tree, lows, highs, NULL, 0)
+        rows = np.empty(count, np.intp)
+        cdef intptr_t *out = <intptr_t *>address(rows)
+        with nogil:
+            find_in_box_on(target())(&self.tree, lows, highs, out, count)
+        return rows

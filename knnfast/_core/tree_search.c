@@ -1,0 +1,194 @@
+// Searching the tree a query at a time, with points in the lanes, and handing runs of close queries
+// to packets.
+#include <stdlib.h>
+
+#include "tree_packets.h"
+
+// Blocks times axes that a call measures before it returns: some tens of milliseconds at most.
+#define WORK_BUDGET ((size_t)1 << 22)
+// After a packet fails, this many at most go to lone searches before another is tried.
+enum { LONGEST_REST = 64 };
+
+// The children of the walk's node that hold only points which lose to the k-th best: they are no
+// nearer and have higher rows. Without this, every copy of a duplicated point would be measured.
+INLINE Lanes outranked_children(const Walk *walk, Form form, const Collector *collector) {
+  const int32_t *lowest = lowest_rows_of(walk->tree, walk->node.level, walk->node.number);
+  Lanes higher = vi_lt(vi_set(collector->kth_row), vi_load(lowest)) & ALL_VD_LANES;
+  if (collector->kth_distance == 0)
+    return higher;
+
+  const Metric *metric = &collector->request->metric;
+  const Screen *screen = &collector->screen;
+  if (screen->fidelity == EXACT_SUMS && (metric->root == SQUARE_ROOT || !rescues(metric))) {
+    vd sums = least_sums_to_children(walk, form, screen); // these roots are monotonic
+    Lanes no_nearer = vd_le(vd_set(collector->kth_distance), roots_of(metric, sums, higher));
+    return higher & no_nearer & ~needing_rescue(metric, sums);
+  }
+
+  // Nothing is proved of other roots, so only a box that is a single point can be judged.
+  const double *boxes = boxes_of(walk->tree, form.dims, walk->node.level, walk->node.number);
+  Lanes points = higher & vd_le(walk->keys, vd_set(2 * LARGEST_KEY)), outranked = 0;
+  for (size_t axis = 0; points && axis < form.dims; axis++)
+    points &= vd_le(extents_of_children(boxes, axis).high, extents_of_children(boxes, axis).low);
+  for (; points; points &= points - 1) {
+    Node child = {walk->node.level - 1, walk->node.number * FANOUT + lowest_bit(points)};
+    size_t position = first_position(walk->tree, child);
+    if (distance_to(metric, collector->data, position, collector->query) >= collector->kth_distance)
+      outranked |= 1u << lowest_bit(points);
+  }
+  return outranked;
+}
+
+// Counts the children of the walk's node that lie wholly within the radius, and passes over them.
+INLINE void count_whole_children(Walk *walk, Form form, Collector *collector) {
+  const Tree *tree = walk->tree;
+  const double *boxes = boxes_of(tree, form.dims, walk->node.level, walk->node.number);
+  Lanes whole = vd_le(walk->keys, vd_set(2 * LARGEST_KEY));
+  vd sums = vd_set(0);
+  for (size_t axis = 0; axis < form.dims; axis++) {
+    Extent children = extents_of_children(boxes, axis), query = extent_of_walk(walk, axis);
+    sums = add_terms(form, sums, greatest_term(form, &collector->screen, axis, children, query));
+  }
+  whole &= vd_le(sums, vd_set(collector->sure_bound));
+  walk_skip(walk, whole);
+  for (; whole; whole &= whole - 1) {
+    Node child = {walk->node.level - 1, walk->node.number * FANOUT + lowest_bit(whole)};
+    collector->tally += end_position(tree, child) - first_position(tree, child);
+  }
+}
+
+// Returns the count of blocks measured. It gives up once the collector is out of range.
+INLINE size_t walk_alone(const Tree *tree, Form form, Collector *collector) {
+  const Screen *screen = &collector->screen;
+  const double *query = collector->query;
+  bool counts_whole = collector->request->goal == COUNT && !collector->filtered;
+  size_t blocks = 0;
+  vd pending[MAX_HEIGHT + 1];
+  Walk walk = {.tree = tree, .low = query, .high = query, .pending = pending};
+  Node child;
+  for (walk_start(&walk, form, screen); walk_next(&walk, collector->bound, &child);) {
+    if (RARELY(collector->careful)) {
+      if (collector->out_of_range)
+        break;
+      Lanes outranked = outranked_children(&walk, form, collector);
+      walk_skip(&walk, outranked);
+      if (outranked >> child.number % FANOUT & 1)
+        continue;
+    }
+    if (child.level) {
+      walk_enter(&walk, form, screen, child);
+      if (counts_whole)
+        count_whole_children(&walk, form, collector);
+      continue;
+    }
+    size_t end = end_position(tree, child);
+    for (size_t position = first_position(tree, child); position < end; position += BLOCK) {
+      BlockValues sums;
+      measure_block(form, screen, block_at(tree, form.dims, position), tree->points.dtype, query, 1,
+                    &sums);
+      collector_offer(collector, sums, vi_count_from((int32_t)position),
+                      vi_load(tree->points.rows + position), first_lanes(end - position));
+      blocks++;
+    }
+  }
+  return blocks;
+}
+
+typedef struct {
+  const Tree *tree;
+  const Batch *batch;
+  Collector collector;
+  double *query, *previous;
+  bool holds_previous; // whether the collector still has the answer for `previous`
+  size_t work;
+} Searcher;
+
+static Status search_alone(Searcher *searcher, size_t place) {
+  const Tree *tree = searcher->tree;
+  Collector *collector = &searcher->collector;
+  size_t dims = tree->points.dims, position = position_in(searcher->batch, place);
+  size_t slot = slot_of(searcher->batch, position);
+  double *query = searcher->query;
+  read_point(&searcher->batch->queries, position, query);
+  if (searcher->holds_previous && query[0] == searcher->previous[0] &&
+      !memcmp(query, searcher->previous, dims * sizeof *query))
+    return collector_repeat(collector, slot);
+  searcher->query = searcher->previous;
+  searcher->previous = query;
+  searcher->holds_previous =
+      collector->request->goal == NEAREST && !collector->request->radius_step;
+
+  Status status = collector_begin(collector, query, slot);
+  if (status != SUCCESS)
+    return status;
+  do {
+    if (RARELY(collector->out_of_range))
+      collector_rescreen(collector);
+    WITH_FORM(&collector->screen, dims, form, searcher->work += walk_alone(tree, form, collector));
+  } while (RARELY(collector->out_of_range));
+  searcher->work += collector->count;
+  return collector_finish(collector);
+}
+
+Status TARGETED(search_tree)(const Tree *tree, const Request *request, const Batch *batch,
+                             size_t *next, size_t stop) {
+  size_t dims = tree->points.dims;
+  double *buffers = malloc(2 * dims * sizeof *buffers);
+  if (!buffers)
+    return OUT_OF_MEMORY;
+  Searcher searcher = {.tree = tree, .batch = batch, .query = buffers, .previous = buffers + dims};
+  collector_open(&searcher.collector, request, &tree->points);
+  Packet *packet = batch->in_packets ? packet_open(tree, &searcher.collector, batch) : NULL;
+
+  Status status = SUCCESS;
+  size_t place = *next, rest = 0, resting_until = 0;
+  while (place < stop && status == SUCCESS && searcher.work < WORK_BUDGET / dims + 1) {
+    size_t count = packet ? LESSER(PACKET, stop - place) : 1;
+    Lanes lone = first_lanes(count);
+    if (count == PACKET && place >= resting_until) {
+      lone = search_packet(packet, place, &searcher.work);
+      searcher.holds_previous = false;
+      rest = lone == ALL_VD_LANES ? LESSER(2 * rest + 1, LONGEST_REST) : 0;
+      resting_until = place + rest * PACKET;
+    }
+    for (; lone && status == SUCCESS; lone &= lone - 1)
+      status = search_alone(&searcher, place + lowest_bit(lone));
+    place += count;
+  }
+  *next = place;
+  packet_close(packet);
+  collector_close(&searcher.collector);
+  free(buffers);
+  return status;
+}
+
+size_t TARGETED(find_in_box)(const Tree *tree, const double *low, const double *high,
+                             intptr_t *rows, size_t most) {
+  const Form form = {LARGEST, tree->points.dims, false};
+  size_t found = 0;
+  vd pending[MAX_HEIGHT + 1];
+  Walk walk = {.tree = tree, .low = low, .high = high, .pending = pending};
+  Node child;
+  for (walk_start(&walk, form, NULL); walk_next(&walk, 2 * SMALLEST_KEY, &child);) {
+    if (child.level) {
+      walk_enter(&walk, form, NULL, child);
+      continue;
+    }
+    size_t end = end_position(tree, child);
+    for (size_t position = first_position(tree, child); position < end; position += BLOCK) {
+      Lanes inside = first_lanes(end - position);
+      for (size_t axis = 0; axis < form.dims; axis++) {
+        BlockValues values =
+            load_axis(block_at(tree, form.dims, position), tree->points.dtype, axis);
+        Lanes from_low = vd_le(vd_set(low[axis]), values.half[0]) |
+                         vd_le(vd_set(low[axis]), values.half[1]) << VD_LANES;
+        inside &= from_low & at_most(values, high[axis]);
+      }
+      if (!rows)
+        found += count_bits(inside);
+      for (; rows && inside && found < most; inside &= inside - 1)
+        rows[found++] = tree->points.rows[position + lowest_bit(inside)];
+    }
+  }
+  return found;
+}

@@ -1,0 +1,239 @@
+// Arranging rows in tree order, by exact median splits on sketches of the coordinates.
+//
+// A sketch is the high word of a coordinate's offset from a typical point, as an ordered integer.
+// It has float64's range and 20 bits of precision. A cell that becomes too small for that
+// precision is sketched again around a point of its own.
+#include "order.h"
+#include "tree.h"
+
+enum {
+  SAMPLED_VECTORS = 32,  // the axis is chosen on this many vectors of a cell
+  LEAST_RESKETCHED = 64, // arbitrary splits of smaller cells cost a search little
+};
+// A cell this narrow, relative to its offset, has only 64 distinct sketches across it.
+#define NARROWEST_CELL 0x1p-14
+
+typedef struct {
+  size_t start, count;
+  int depth;
+  int side;
+} Cell;
+
+INLINE int32_t *sketches_of(const Splitter *splitter, int side, size_t axis) {
+  return splitter->sketches[side] + axis * splitter->stride;
+}
+
+// Negative floats run backwards as integers, until all but their sign is flipped.
+INLINE int32_t flip_if_negative(int32_t word) { return word ^ (word >> 31 & INT32_MAX); }
+INLINE int32_t sketch_of(double offset) {
+  return flip_if_negative((int32_t)(bits_of(offset) >> 32));
+}
+INLINE double offset_of(int32_t sketch) {
+  return double_of((uint64_t)flip_if_negative(sketch) << 32);
+}
+
+// The median of three points, so that one outlier is not taken for typical.
+INLINE double typical(const Points *source, const size_t rows[3], size_t axis) {
+  double a = coordinate(source, rows[0], axis), b = coordinate(source, rows[1], axis);
+  double c = coordinate(source, rows[2], axis);
+  return GREATER(LESSER(a, b), LESSER(GREATER(a, b), c));
+}
+
+// With constant `dtype` and `dims`, the loop vectorises.
+INLINE void sketch_column(const void *values, Dtype dtype, size_t dims, double origin, size_t start,
+                          size_t stop, int32_t *sketches) {
+  for (size_t row = start; row < stop; row++)
+    sketches[row] = sketch_of(value_at(values, dtype, row * dims) - origin);
+}
+
+INLINE void sketch_run(const Splitter *splitter, Dtype dtype, int side, size_t start, size_t stop) {
+  const Points *source = &splitter->source;
+  size_t dims = source->dims,
+         rows[3] = {source->count / 4, source->count / 2, source->count * 3 / 4};
+  for (size_t axis = 0; axis < dims; axis++) {
+    const void *column = (const char *)source->values + axis * dtype_size(dtype);
+    double origin = typical(source, rows, axis);
+    int32_t *sketches = sketches_of(splitter, side, axis);
+    if (dims == 2)
+      sketch_column(column, dtype, 2, origin, start, stop, sketches);
+    else if (dims == 3)
+      sketch_column(column, dtype, 3, origin, start, stop, sketches);
+    else
+      sketch_column(column, dtype, dims, origin, start, stop, sketches);
+  }
+}
+
+void TARGETED(sketch_points)(const Splitter *splitter, int depth, size_t start, size_t stop) {
+  const size_t run = 256; // rows that stay in cache while each of their axes is read
+  for (size_t first = start; first < stop; first += run)
+    if (splitter->source.dtype == FLOAT64)
+      sketch_run(splitter, FLOAT64, depth % 2, first, LESSER(first + run, stop));
+    else
+      sketch_run(splitter, FLOAT32, depth % 2, first, LESSER(first + run, stop));
+  int32_t *rows = splitter->rows[depth % 2];
+  for (size_t row = start; row < stop; row++)
+    rows[row] = (int32_t)row;
+}
+
+// Returns whether the cell's points differ at all.
+OUTLINE bool sketch_again(const Splitter *splitter, Cell cell) {
+  const Points *source = &splitter->source;
+  const int32_t *rows = splitter->rows[cell.side] + cell.start;
+  size_t picked[3] = {rows[cell.count / 4], rows[cell.count / 2], rows[cell.count * 3 / 4]};
+  bool differ = false;
+  for (size_t axis = 0; axis < source->dims; axis++) {
+    double origin = typical(source, picked, axis);
+    int32_t *sketches = sketches_of(splitter, cell.side, axis) + cell.start;
+    for (size_t i = 0; i < cell.count; i++) {
+      double offset =
+          value_at(source->values, source->dtype, rows[i] * source->dims + axis) - origin;
+      sketches[i] = sketch_of(offset);
+      differ |= offset != 0;
+    }
+  }
+  return differ;
+}
+
+// Of the cell's offsets on one axis, in units of `unit`.
+OUTLINE double variance_of(const int32_t *sketches, size_t count, double unit) {
+  size_t step = count / (SAMPLED_VECTORS * VI_LANES) | 1;
+  double first = offset_of(sketches[0]), sum = 0, squares = 0, taken = 0;
+  for (size_t i = 0; i < count; i += step, taken++) {
+    double deviation = (offset_of(sketches[i]) - first) / unit;
+    sum += deviation;
+    squares += deviation * deviation;
+  }
+  return (squares - sum * sum / taken) / taken;
+}
+
+typedef struct {
+  size_t axis;
+  double spread; // along that axis
+  bool blurred;  // whether the sketches are too coarse for the cell
+} Widest;
+
+INLINE Widest widest_axis(const Splitter *splitter, size_t dims, Cell cell) {
+  size_t step = (cell.count / (SAMPLED_VECTORS * VI_LANES) | 1) * VI_LANES;
+  Widest widest = {0, 0, false};
+  double farthest = 0;
+  for (size_t axis = 0; axis < dims; axis++) {
+    const int32_t *sketches = sketches_of(splitter, cell.side, axis) + cell.start;
+    vi low = vi_blend(first_lanes(cell.count), vi_set(sketches[0]), vi_load(sketches)), high = low;
+    for (size_t i = step; i + VI_LANES <= cell.count; i += step) {
+      low = vi_min(low, vi_load(sketches + i));
+      high = vi_max(high, vi_load(sketches + i));
+    }
+    double least = offset_of(vi_least(low)), most = offset_of(vi_most(high));
+    double spread = most - least, reach = GREATER(most, -least);
+    // The widest axis is unpredictable, so this is arithmetic and not a branch.
+    widest.axis += (axis - widest.axis) & -(size_t)(spread > widest.spread);
+    widest.spread = GREATER(spread, widest.spread);
+    farthest = GREATER(reach, farthest);
+  }
+  widest.blurred = widest.spread <= farthest * NARROWEST_CELL;
+  return widest;
+}
+
+OUTLINE size_t most_varied_axis(const Splitter *splitter, Cell cell, Widest widest) {
+  size_t chosen = widest.axis;
+  double greatest = 0;
+  for (size_t axis = 0; axis < splitter->source.dims; axis++) {
+    const int32_t *sketches = sketches_of(splitter, cell.side, axis) + cell.start;
+    double variance = variance_of(sketches, cell.count, widest.spread);
+    if (variance > greatest) {
+      greatest = variance;
+      chosen = axis;
+    }
+  }
+  return chosen;
+}
+
+// Moves the `left_count` points that are lowest on the axis to the left of the other side, and the
+// rest to its right. Both keep their order, so among equal points lower rows come first.
+INLINE void partition(const Splitter *splitter, size_t dims, Cell cell, size_t axis,
+                      size_t left_count) {
+  size_t count = cell.count, stride = splitter->stride;
+  const int32_t *from = splitter->sketches[cell.side] + cell.start, *keys = from + axis * stride;
+  const int32_t *rows_from = splitter->rows[cell.side] + cell.start;
+  int32_t *to = splitter->sketches[!cell.side] + cell.start;
+  int32_t *rows_to = splitter->rows[!cell.side] + cell.start;
+
+  int32_t pivot = select_word(keys, count, left_count - 1, to);
+  bool tied = count_at_most(keys, count, pivot) > left_count;
+  // No sketch is INT32_MIN, which would be a NaN.
+  size_t ties_left = tied ? left_count - count_at_most(keys, count, pivot - 1) : 0;
+
+  size_t left = 0, right = left_count;
+  for (size_t i = 0; i < count; i += VI_LANES) {
+    Lanes present = first_lanes(count - i);
+    Lanes lower = vi_le(vi_load(keys + i), vi_set(pivot)) & present;
+    if (tied) {
+      Lanes surplus = lower & ~vi_lt(vi_load(keys + i), vi_set(pivot));
+      if ((size_t)count_bits(surplus) <= ties_left) {
+        ties_left -= count_bits(surplus);
+      } else {
+        for (; ties_left; ties_left--)
+          surplus &= surplus - 1;
+        lower ^= surplus;
+      }
+    }
+    for (size_t column = 0; column <= dims; column++) {
+      vi values = vi_load((column < dims ? from + column * stride : rows_from) + i);
+      int32_t *target = column < dims ? to + column * stride : rows_to;
+      vi_store_chosen_within(target + left, values, lower, left_count - left);
+      vi_store_chosen_within(target + right, values, present ^ lower, count - right);
+    }
+    left += count_bits(lower);
+    right += count_bits(present ^ lower);
+  }
+}
+
+// Copies a cell that is not split to the other side, with its sketches if they are still needed.
+static void carry_over(const Splitter *splitter, Cell cell, bool with_sketches) {
+  size_t size = cell.count * sizeof(int32_t);
+  memcpy(splitter->rows[!cell.side] + cell.start, splitter->rows[cell.side] + cell.start, size);
+  for (size_t axis = 0; with_sketches && axis < splitter->source.dims; axis++)
+    memcpy(sketches_of(splitter, !cell.side, axis) + cell.start,
+           sketches_of(splitter, cell.side, axis) + cell.start, size);
+}
+
+// Returns false, having moved nothing, if the points are all equal and `may_stop` is set.
+INLINE bool split_once(const Splitter *splitter, size_t dims, Cell cell, size_t left_count,
+                       bool may_stop) {
+  Widest widest = widest_axis(splitter, dims, cell);
+  if (RARELY(widest.blurred && cell.count >= LEAST_RESKETCHED)) {
+    if (!sketch_again(splitter, cell) && may_stop)
+      return false;
+    widest = widest_axis(splitter, splitter->source.dims, cell);
+  }
+  size_t axis = splitter->rule == WIDEST_SPREAD ? widest.axis
+                : splitter->rule == CYCLE       ? (size_t)cell.depth % dims
+                                                : most_varied_axis(splitter, cell, widest);
+  partition(splitter, dims, cell, axis, left_count);
+  return true;
+}
+
+static void split_cell(const Splitter *splitter, size_t start, int depth, int last_depth) {
+  if (depth == last_depth || start >= splitter->source.count)
+    return;
+  size_t half = splitter->leaf_size << (depth - 1), dims = splitter->source.dims;
+  Cell cell = {start, LESSER(2 * half, splitter->source.count - start), depth, depth % 2};
+  bool to_leaves = last_depth == 0;
+  if (cell.count <= half) {
+    carry_over(splitter, cell, true);
+  } else if (!(dims == 2   ? split_once(splitter, 2, cell, half, to_leaves)
+               : dims == 3 ? split_once(splitter, 3, cell, half, to_leaves)
+                           : split_once(splitter, dims, cell, half, to_leaves))) {
+    if (cell.side)
+      carry_over(splitter, cell, false);
+    return;
+  }
+  split_cell(splitter, start, depth - 1, last_depth);
+  split_cell(splitter, start + half, depth - 1, last_depth);
+}
+
+void TARGETED(split_cells)(const Splitter *splitter, int depth, int last_depth, size_t start,
+                           size_t stop) {
+  for (size_t cell = start; cell < stop; cell++)
+    split_cell(splitter, cell * (splitter->leaf_size << depth), depth, last_depth);
+}

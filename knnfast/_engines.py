@@ -1,0 +1,44 @@
+"""What an engine offers, and choosing one."""
+
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from knnfast._checks import Points
+from knnfast._core.base import Measure, Search
+from knnfast._tree import TreeEngine
+
+ALGORITHMS = ("auto", "kd_tree", "brute")
+
+
+class Engine(Protocol):
+    """An immutable set of points that can be searched. It trusts its arguments."""
+
+    algorithm: str
+
+    def __len__(self) -> int: ...
+
+    def points(self) -> Points:
+        """The points by row, as given but wrapped into any periodic box. Not to be changed."""
+
+    def box(self, low: NDArray[np.float64], high: NDArray[np.float64]) -> NDArray[np.intp] | None:
+        """The rows inside a box, ascending, or None if that takes a look at every point."""
+
+    def run(self, search: Search, queries: Points | None, workers: int | None) -> None:
+        """Fill in the search's results. Without ``queries``, the engine's points are the queries.
+
+        The queries are checked, but not yet placed for the metric.
+        """
+
+
+def build_engine(
+    points: Points,
+    measure: Measure,
+    algorithm: str = "auto",
+    split: str = "spread",
+    leaf_size: int | None = None,
+    workers: int | None = None,
+) -> Engine:
+    """An engine with its own copy of the points."""
+    return TreeEngine(points, measure, split, leaf_size, workers)
