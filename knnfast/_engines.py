@@ -25,6 +25,11 @@ class Engine(Protocol):
     def box(self, low: NDArray[np.float64], high: NDArray[np.float64]) -> NDArray[np.intp] | None:
         """The rows inside a box, ascending, or None if that takes a look at every point."""
 
+    def nearest_to_few(
+        self, measure: Measure, queries: object, k: object
+    ) -> tuple[NDArray[np.float64], NDArray[np.intp]] | None:
+        """A short way to the distances and indices for unchecked arguments, or None to decline."""
+
     def run(self, search: Search, queries: Points | None, workers: int | None) -> None:
         """Fill in the search's results. Without ``queries``, the engine's points are the queries.
 

@@ -140,6 +140,11 @@ class Index:
         >>> Index([[0], [1], [5]]).knn(k=1).indices.tolist()
         [[1], [0], [1]]
         """
+        workers = self._threads(workers)
+        if max_distance is None and mask is None:
+            few = self._engine.nearest_to_few(self._measure, queries, k)
+            if few is not None:
+                return tuple.__new__(Neighbors, few)  # half the time of Neighbors(*few)
         points, single, count = self._check_queries(queries)
         k = as_count(k, "k")
         if k > len(self) - (points is None):
@@ -147,7 +152,7 @@ class Index:
             raise ValueError(f"k is {k}, but there are only {len(self)} points{others}")
         radii = math.inf if max_distance is None else as_radii(max_distance, "max_distance", count)
         found = _queries.nearest(
-            self._engine, self._measure, points, k, radii, self._mask(mask), self._threads(workers)
+            self._engine, self._measure, points, k, radii, self._mask(mask), workers
         )
         return Neighbors(found.distances[0], found.indices[0]) if single else found
 

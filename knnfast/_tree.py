@@ -83,6 +83,11 @@ class TreeEngine:
     def box(self, low: NDArray[np.float64], high: NDArray[np.float64]) -> NDArray[np.intp] | None:
         return np.sort(self._tree.box(low, high)) if self._given is None else None
 
+    def nearest_to_few(
+        self, measure: Measure, queries: object, k: object
+    ) -> tuple[NDArray[np.float64], NDArray[np.intp]] | None:
+        return self._tree.nearest_to_few(measure, queries, k)
+
     def run(self, search: Search, queries: Points | None, workers: int | None) -> None:
         if queries is None:
             self._search(search, None, None, 0, workers)

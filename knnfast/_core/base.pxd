@@ -88,3 +88,13 @@ cdef class Search:
     cdef readonly str goal
     cdef readonly size_t k
     cdef readonly object radii, mask, distances, indices, offsets
+
+
+cdef class SmallSearch:
+    cdef Request request
+    cdef Points queries
+    cdef object given
+    cdef tuple found
+
+
+cdef SmallSearch small_search(Measure measure, queries, k, size_t rows, size_t dims)

@@ -3,10 +3,14 @@
 from cpython.buffer cimport (
     PyBUF_C_CONTIGUOUS,
     PyBUF_SIMPLE,
+    PyBUF_STRIDES,
+    PyBuffer_IsContiguous,
     PyBuffer_Release,
     PyObject_GetBuffer,
 )
 from libc.math cimport INFINITY, floor
+
+from numpy import array as new_array, dtype, empty, intp, ndarray
 
 
 cdef extern from "cpu.h" nogil:
@@ -16,6 +20,7 @@ cdef extern from "cpu.h" nogil:
 
 cdef extern from "points.h" nogil:
     ctypedef void (*placing_function)(const Points *, size_t, size_t, double *) noexcept
+    double coordinate(const Points *, size_t, size_t)
     placing_function unit_vectors_on(int target)
     placing_function sphere_vectors_on(int target)
 
@@ -154,3 +159,79 @@ cdef class Search:
         request.indices = <intptr_t *>address(indices)
         request.offsets = <const intptr_t *>address(offsets)
         request.by_row = by_row
+
+
+cdef enum:
+    FEW_QUERIES = 32
+    FEW_RESULTS = 4096
+
+cdef double NO_RADIUS = INFINITY
+cdef object F64 = dtype("float64"), F32 = dtype("float32"), INTP = dtype(intp)
+
+
+cdef class SmallSearch:
+    """A request for the nearest rows to a few queries, and the arrays that it fills."""
+
+
+cdef bint plain_numbers(values) except -1:
+    for value in values:
+        if not (isinstance(value, float) or (type(value) is int and -2**31 < value < 2**31)):
+            return False
+    return True
+
+
+cdef bint inside_box(const Points *points, const double *periods) noexcept:
+    cdef size_t row, axis
+    for row in range(points.count):
+        for axis in range(points.dims):
+            if periods[axis] and not 0 <= coordinate(points, row, axis) < periods[axis]:
+                return False
+    return True
+
+
+cdef SmallSearch small_search(Measure measure, queries, k, size_t rows, size_t dims):
+    """The short way in for a call whose checks would cost more than its search.
+
+    It gives None for anything that needs converting, wrapping or an error message. Queries for
+    cosine and haversine are not yet placed, nor checked for the metric.
+    """
+    if (type(queries) is list or type(queries) is tuple) and <size_t>len(queries) == dims:
+        queries = new_array(queries, F64) if plain_numbers(queries) else None
+    if type(queries) is not ndarray or type(k) is not int or not 0 < k <= min(rows, FEW_RESULTS):
+        return None
+    kind = queries.dtype
+    if kind is not F64 and kind is not F32:
+        return None
+
+    cdef Py_buffer view
+    cdef Points points
+    PyObject_GetBuffer(queries, &view, PyBUF_STRIDES)
+    cdef int ndim = view.ndim
+    cdef bint usable = (
+        1 <= ndim <= 2
+        and <size_t>view.shape[ndim - 1] == dims
+        and <size_t>view.buf % view.itemsize == 0
+    )
+    cdef bint contiguous = PyBuffer_IsContiguous(&view, b"C")
+    points.values, points.dtype = view.buf, FLOAT64 if kind is F64 else FLOAT32
+    points.count, points.dims, points.rows = view.shape[0] if ndim == 2 else 1, dims, NULL
+    PyBuffer_Release(&view)
+    if not usable or points.count > FEW_QUERIES or points.count * <size_t>k > FEW_RESULTS:
+        return None
+    if not contiguous:
+        queries = queries.copy()
+        points.values = address(queries)
+    if not all_finite_on(current_target)(&points, 0, points.count):
+        return None
+    if measure.metric.periods and not inside_box(&points, measure.metric.periods):
+        return None
+
+    cdef SmallSearch search = SmallSearch.__new__(SmallSearch)  # its request starts as zeros
+    shape = k if ndim == 1 else (points.count, k)
+    distances, indices = search.found = empty(shape), empty(shape, INTP)
+    search.given, search.queries = queries, points
+    search.request.goal, search.request.metric, search.request.k = NEAREST, measure.metric, k
+    search.request.radii = &NO_RADIUS
+    search.request.distances = <double *>address(distances)
+    search.request.indices = <intptr_t *>address(indices)
+    return search

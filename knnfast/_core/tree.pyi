@@ -3,7 +3,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from knnfast._core.base import Search
+from knnfast._core.base import Measure, Search
 
 SPLIT_RULES: tuple[str, ...]
 BLOCK_SIZE: int
@@ -34,4 +34,7 @@ class Tree:
         start: int,
         stop: int,
     ) -> int: ...
+    def nearest_to_few(
+        self, measure: Measure, queries: object, k: object
+    ) -> tuple[NDArray[np.float64], NDArray[np.intp]] | None: ...
     def box(self, low: NDArray[np.float64], high: NDArray[np.float64]) -> NDArray[np.intp]: ...

@@ -5,13 +5,18 @@ from libc.stdint cimport int32_t, intptr_t
 import numpy as np
 
 from knnfast._core.base cimport (
+    ARC,
+    HALVED,
+    Measure,
     Points,
     Request,
     Search,
+    SmallSearch,
     Status,
     address,
     check,
     points_of,
+    small_search,
     target,
 )
 
@@ -165,6 +170,21 @@ cdef class Tree:
             status = search_tree_on(target())(&self.tree, &search.request, &batch, &start, stop)
         check(status)
         return start
+
+    def nearest_to_few(self, Measure measure not None, queries, k):
+        if measure.metric.root == HALVED or measure.metric.root == ARC:
+            return None
+        cdef const Points *points = &self.tree.points
+        cdef SmallSearch search = small_search(measure, queries, k, points.count, points.dims)
+        if search is None:
+            return None
+        cdef Batch batch = Batch(search.queries, NULL, 0, False)
+        cdef size_t reached = 0, count = batch.queries.count
+        cdef Status status
+        with nogil:
+            status = search_tree_on(target())(&self.tree, &search.request, &batch, &reached, count)
+        check(status)
+        return search.found if reached == count else None  # long enough to be worth threads
 
     def box(self, low, high):
         """The rows inside a box, in no order."""
