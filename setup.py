@@ -14,6 +14,7 @@ COLLECTOR = ["collector", "distance", "select", "sort"]
 # Each binding, and the kernels that it links.
 MODULES = {
     "base": ["points"],
+    "merge": [],
     "tree": ["tree_split", "tree_fill", "tree_search", "tree_packets", *COLLECTOR],
 }
 

@@ -1,0 +1,78 @@
+"""The k nearest rows of data that is held in parts: segments, blocks of a file, or shards.
+
+Search each part with `nearest_in_part`, `renumber` the first answer, `merge_into` it the others in
+any order or grouping, and pass the outcome through `finished`.
+"""
+
+import math
+import sys
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from knnfast import _queries
+from knnfast._checks import Points
+from knnfast._core import merge as kernels
+from knnfast._core.base import Measure
+from knnfast._engines import Engine
+from knnfast._queries import Mask, Radii
+from knnfast._results import MISSING, Neighbors
+from knnfast._threads import run_chunks
+
+# What the whole calls a part's rows: the first of consecutive numbers, or an ascending array.
+Numbering = int | NDArray[np.intp]
+
+# Stands for a row whose distance is beyond float64. It ranks after real rows and before MISSING.
+OVERFLOWED = MISSING - 1
+SECONDS_A_SLOT = 2e-9
+
+
+def nearest_in_part(
+    engine: Engine,
+    measure: Measure,
+    queries: Points | None,
+    k: int,
+    radii: Radii = math.inf,
+    mask: Mask = None,
+    workers: int | None = None,
+) -> Neighbors:
+    """As `_queries.nearest`, but an overflow is only marked: another part may have nearer rows."""
+    try:
+        return _queries.nearest(engine, measure, queries, k, radii, mask, workers)
+    except OverflowError:
+        finite = np.minimum(radii, sys.float_info.max)
+    found = _queries.nearest(engine, measure, queries, k, finite, mask, workers)
+    in_range = _queries.count(engine, measure, queries, radii, mask, workers)
+    found.indices[(found.indices == MISSING) & (np.arange(k) < in_range[:, None])] = OVERFLOWED
+    return found
+
+
+def renumber(part: Neighbors, rows: Numbering, workers: int | None = None) -> None:
+    """Turn a part's own row numbers into those of the whole, in place."""
+    if not isinstance(rows, int) or rows:
+        count, k = part.indices.shape
+        run_chunks(partial(kernels.renumber, part, rows), count, workers, k * SECONDS_A_SLOT)
+
+
+def merge_into(
+    best: Neighbors, part: Neighbors, rows: Numbering = 0, workers: int | None = None
+) -> None:
+    """Leave in ``best`` the nearest of both, by distance and then by row.
+
+    ``part`` may have any number of columns, and is not changed. All four arrays are C-ordered.
+    """
+    count, k = best.indices.shape
+    run_chunks(partial(kernels.merge, best, part, rows), count, workers, k * SECONDS_A_SLOT)
+
+
+def bounds(best: Neighbors, radii: Radii = math.inf) -> NDArray[np.float64]:
+    """The radii within which another part could still improve on ``best``."""
+    return np.minimum(best.distances[:, -1], radii)
+
+
+def finished(best: Neighbors) -> Neighbors:
+    """The answer, once every part is in it."""
+    if best.distances[:, -1].max(initial=0) == math.inf and (best.indices == OVERFLOWED).any():
+        raise OverflowError("a distance is too large for float64; rescale the data")
+    return best
