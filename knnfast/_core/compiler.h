@@ -73,3 +73,11 @@ INLINE double double_of(uint64_t bits) {
   memcpy(&value, &bits, sizeof value);
   return value;
 }
+
+// Exact for every finite value.
+INLINE double widen_float16(uint16_t bits) {
+  int exponent = bits >> 10 & 31, fraction = bits & 1023;
+  double unit = double_of((uint64_t)(1023 - 25 + GREATER(exponent, 1)) << 52);
+  double magnitude = (exponent ? 1024 + fraction : fraction) * unit;
+  return bits >> 15 ? -magnitude : magnitude;
+}

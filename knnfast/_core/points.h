@@ -22,14 +22,6 @@ typedef struct {
 
 INLINE size_t dtype_size(Dtype dtype) { return (size_t)8 >> dtype; }
 
-// Exact for every finite value.
-INLINE double widen_float16(uint16_t bits) {
-  int exponent = bits >> 10 & 31, fraction = bits & 1023;
-  double unit = double_of((uint64_t)(1023 - 25 + GREATER(exponent, 1)) << 52);
-  double magnitude = (exponent ? 1024 + fraction : fraction) * unit;
-  return bits >> 15 ? -magnitude : magnitude;
-}
-
 INLINE double value_at(const void *values, Dtype dtype, size_t offset) {
   return dtype == FLOAT64   ? ((const double *)values)[offset]
          : dtype == FLOAT32 ? ((const float *)values)[offset]

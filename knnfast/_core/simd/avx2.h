@@ -81,6 +81,23 @@ INLINE void pi_store_chosen(int32_t *to, pi a, Lanes chosen) {
 #define pd_first _mm256_cvtsd_f64
 
 INLINE pd pd_load_f32(const float *from) { return _mm256_cvtps_pd(_mm_loadu_ps(from)); }
+
+INLINE pd pd_load_f16(const uint16_t *from) {
+  return _mm256_cvtps_pd(_mm_cvtph_ps(_mm_loadl_epi64((const __m128i *)from)));
+}
+
+INLINE pd pd_load_u8(const uint8_t *from) {
+  int32_t bytes;
+  memcpy(&bytes, from, sizeof bytes);
+  return _mm256_cvtepi32_pd(_mm_cvtepu8_epi32(_mm_cvtsi32_si128(bytes)));
+}
+
+INLINE void pd_trade(pd *a, pd *b, int flip) {
+  pd low = *a, high = *b;
+  *a = flip == 1 ? _mm256_unpacklo_pd(low, high) : _mm256_permute2f128_pd(low, high, 0x20);
+  *b = flip == 1 ? _mm256_unpackhi_pd(low, high) : _mm256_permute2f128_pd(low, high, 0x31);
+}
+
 INLINE Lanes pd_le(pd a, pd b) {
   return (Lanes)_mm256_movemask_pd(_mm256_cmp_pd(a, b, _CMP_LE_OQ));
 }

@@ -24,6 +24,25 @@ typedef __m512i pi;
 #define pd_first _mm512_cvtsd_f64
 
 INLINE pd pd_load_f32(const float *from) { return _mm512_cvtps_pd(_mm256_loadu_ps(from)); }
+
+INLINE pd pd_load_f16(const uint16_t *from) {
+  return _mm512_cvtps_pd(_mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)from)));
+}
+
+INLINE pd pd_load_u8(const uint8_t *from) {
+  return _mm512_cvtepi64_pd(_mm512_cvtepu8_epi64(_mm_loadl_epi64((const __m128i *)from)));
+}
+
+INLINE void pd_trade(pd *a, pd *b, int flip) {
+  pd low = *a, high = *b;
+  *a = flip == 1   ? _mm512_unpacklo_pd(low, high)
+       : flip == 2 ? _mm512_mask_permutex_pd(low, 0xcc, high, 0x4e)
+                   : _mm512_shuffle_f64x2(low, high, 0x44);
+  *b = flip == 1   ? _mm512_unpackhi_pd(low, high)
+       : flip == 2 ? _mm512_mask_permutex_pd(high, 0x33, low, 0x4e)
+                   : _mm512_shuffle_f64x2(low, high, 0xee);
+}
+
 INLINE Lanes pd_le(pd a, pd b) { return _mm512_cmp_pd_mask(a, b, _CMP_LE_OQ); }
 INLINE pd pd_blend(Lanes chosen, pd a, pd b) { return _mm512_mask_mov_pd(a, (__mmask8)chosen, b); }
 

@@ -79,6 +79,23 @@ INLINE pd pd_shift_left(pd a, int by) { return pd_of_bits(vshlq_u64(pd_bits(a), 
 INLINE pd pd_shift_right(pd a, int by) { return pd_shift_left(a, -by); }
 INLINE pd pd_swap(pd a, int flip) { return flip ? vextq_f64(a, a, 1) : a; }
 
+INLINE pd pd_load_f16(const uint16_t *from) {
+  uint32_t halves;
+  memcpy(&halves, from, sizeof halves);
+  return vcvt_f64_f32(vget_low_f32(vcvt_f32_f16(vreinterpret_f16_u32(vdup_n_u32(halves)))));
+}
+
+INLINE pd pd_load_u8(const uint8_t *from) {
+  return vcvtq_f64_u64(vsetq_lane_u64(from[1], vdupq_n_u64(from[0]), 1));
+}
+
+INLINE void pd_trade(pd *a, pd *b, int flip) {
+  (void)flip;
+  pd low = *a, high = *b;
+  *a = vzip1q_f64(low, high);
+  *b = vzip2q_f64(low, high);
+}
+
 INLINE Lanes pd_le(pd a, pd b) {
   return vaddv_u32(vand_u32(vmovn_u64(vcleq_f64(a, b)), vget_low_u32(own_bits())));
 }

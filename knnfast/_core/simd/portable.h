@@ -16,6 +16,9 @@ typedef int32_t pi;
 INLINE pd pd_set(double value) { return value; }
 INLINE pd pd_load(const double *from) { return *from; }
 INLINE pd pd_load_f32(const float *from) { return *from; }
+INLINE pd pd_load_f16(const uint16_t *from) { return widen_float16(*from); }
+INLINE pd pd_load_u8(const uint8_t *from) { return *from; }
+#define pd_trade(a, b, flip) (void)0
 INLINE void pd_store(double *to, pd a) { *to = a; }
 #define pd_store_chosen(to, a, chosen) pd_store(to, a)
 INLINE double pd_first(pd a) { return a; }

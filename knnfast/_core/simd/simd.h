@@ -108,6 +108,8 @@ LANE_BY_LANE(vd, pd, div)
 COMPARISON(vd, pd, le)
 BY_PARTS(vd, vd_sqrt, (vd a), pd_sqrt(a.part[i]))
 BY_PARTS(vd, vd_load_f32, (const float *from), pd_load_f32(from + i * PD_LANES))
+BY_PARTS(vd, vd_load_f16, (const uint16_t *from), pd_load_f16(from + i * PD_LANES))
+BY_PARTS(vd, vd_load_u8, (const uint8_t *from), pd_load_u8(from + i * PD_LANES))
 
 VECTOR(vi, pi, int32_t)
 LANE_BY_LANE(vi, pi, xor)
@@ -128,6 +130,29 @@ INLINE Lanes vi_le(vi a, vi b) { return vi_lt(b, a) ^ ALL_VI_LANES; }
 INLINE vi vi_count_from(int32_t first) {
   static const int32_t lanes[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
   return vi_add(vi_load(lanes), vi_set(first));
+}
+
+// Trades each lane i of `a` that has the constant bit `flip` for lane i ^ flip of `b`.
+INLINE void vd_trade(vd *a, vd *b, int flip) {
+  EACH_PART (vd) {
+    if (flip < PD_LANES) {
+      pd_trade(&a->part[i], &b->part[i], flip);
+    } else if (i & flip / PD_LANES) {
+      pd held = a->part[i];
+      a->part[i] = b->part[i ^ flip / PD_LANES];
+      b->part[i ^ flip / PD_LANES] = held;
+    }
+  }
+}
+
+INLINE void vd_transpose(vd rows[VD_LANES]) {
+  UNROLL
+  for (int flip = 1; flip < VD_LANES; flip *= 2) {
+    UNROLL
+    for (int row = 0; row < VD_LANES; row++)
+      if (!(row & flip))
+        vd_trade(&rows[row], &rows[row | flip], flip);
+  }
 }
 
 // As vi_store_chosen, but spoils nothing past `room` values.
