@@ -197,7 +197,7 @@ cdef SmallSearch small_search(Measure measure, queries, k, size_t rows, size_t d
     """
     if (type(queries) is list or type(queries) is tuple) and <size_t>len(queries) == dims:
         queries = new_array(queries, F64) if plain_numbers(queries) else None
-    if type(queries) is not ndarray or type(k) is not int or not 0 < k <= min(rows, FEW_RESULTS):
+    if type(queries) is not ndarray or type(k) is not int or not 0 < k <= rows or k > FEW_RESULTS:
         return None
     kind = queries.dtype
     if kind is not F64 and kind is not F32:
