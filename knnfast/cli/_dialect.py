@@ -6,8 +6,6 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import clevercsv
-
 from knnfast.cli._spelling import is_number
 
 NAMES = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
@@ -106,5 +104,9 @@ def _detect_separator(lines: list[str]) -> str:
     data = "\n".join(lines)
     if len(likely) > 1 and "," in likely and not _SEPARATING_COMMA.search(data):
         likely.remove(",")
+    if len(likely) < 2:
+        return likely[0] if likely else ","
+    import clevercsv  # which takes as long as parsing a million rows
+
     detected = clevercsv.Detector().detect(data, likely, method="consistency")
-    return (detected and detected.delimiter) or next(iter(likely), ",")
+    return (detected and detected.delimiter) or likely[0]

@@ -23,6 +23,7 @@ def summarize(evaluation: Evaluation) -> Summary:
     dataset, trained = evaluation.dataset, evaluation.trained
     settings, curve = trained.settings, evaluation.curve
     metric = resolve_metric(settings.metric, settings.p)
+    name = "chebyshev" if metric.p == math.inf else metric.name  # JSON has no infinity
     summary = {
         "task": "regress" if dataset.classes is None else "classify",
         "n_rows": len(dataset.points),
@@ -32,8 +33,8 @@ def summarize(evaluation: Evaluation) -> Summary:
         "k": trained.k,
         "fold_ks": evaluation.fold_ks if evaluation.plan.is_cross_validation else None,
         "error_by_k": curve and dict(zip(curve.ks.tolist(), curve.errors.tolist(), strict=True)),
-        "metric": metric.name,
-        "p": metric.p if metric.name == "minkowski" else None,
+        "metric": name,
+        "p": metric.p if name == "minkowski" else None,
         "scale": settings.scale or "none",
         "weights": settings.weights,
         "balanced": settings.balanced,

@@ -161,6 +161,12 @@ def test_haversine(knnfast, save):
     assert (report["errors"], report["scale"]) == (0, "none")
 
 
+def test_infinite_p_is_reported_as_chebyshev(knnfast):
+    assert knnfast.json("evaluate pets.csv -p inf") == knnfast.json(
+        "evaluate pets.csv --metric chebyshev"
+    )
+
+
 def test_notes(knnfast, save):
     save("t.csv", "1,5,cat\n2,3,Cat\n3,4,dog\n")
     counting, alike = knnfast.json("evaluate t.csv")["notes"]
