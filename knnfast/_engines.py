@@ -26,7 +26,7 @@ class Engine(Protocol):
         """The rows inside a box, ascending, or None if that takes a look at every point."""
 
     def nearest_to_few(
-        self, measure: Measure, queries: object, k: object
+        self, measure: Measure, queries: object, k: object, mask: NDArray[np.bool_] | None = None
     ) -> tuple[NDArray[np.float64], NDArray[np.intp]] | None:
         """A short way to the distances and indices for unchecked arguments, or None to decline."""
 

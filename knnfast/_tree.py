@@ -72,21 +72,17 @@ class TreeEngine:
     def points(self) -> Points:
         if self._given is not None:
             return self._given
-        blocks = -(-self._count // BLOCK_SIZE)
-        stored = np.frombuffer(self._tree.values, self._dtype, blocks * self._dims * BLOCK_SIZE)
-        columns = stored.reshape(blocks, self._dims, BLOCK_SIZE)
         points = np.empty((self._count, self._dims), self._dtype)
-        rows = self._tree.rows[: self._count]
-        points[rows] = columns.transpose(0, 2, 1).reshape(-1, self._dims)[: self._count]
+        run_chunks(partial(self._tree.copy_points, points), self._count, 1, 2e-9 * self._dims)
         return points
 
     def box(self, low: NDArray[np.float64], high: NDArray[np.float64]) -> NDArray[np.intp] | None:
         return np.sort(self._tree.box(low, high)) if self._given is None else None
 
     def nearest_to_few(
-        self, measure: Measure, queries: object, k: object
+        self, measure: Measure, queries: object, k: object, mask: NDArray[np.bool_] | None = None
     ) -> tuple[NDArray[np.float64], NDArray[np.intp]] | None:
-        return self._tree.nearest_to_few(measure, queries, k)
+        return self._tree.nearest_to_few(measure, queries, k, mask)
 
     def run(self, search: Search, queries: Points | None, workers: int | None) -> None:
         if queries is None:

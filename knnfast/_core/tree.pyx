@@ -1,11 +1,12 @@
 """Bindings of the KD-tree. tree.h explains its layout and each step."""
 
-from libc.stdint cimport int32_t, intptr_t
+from libc.stdint cimport int32_t, intptr_t, uint8_t
 
 import numpy as np
 
 from knnfast._core.base cimport (
     ARC,
+    FLOAT64,
     HALVED,
     Measure,
     Points,
@@ -50,6 +51,7 @@ cdef extern from "tree.h" nogil:
         size_t first_slot
         bint in_packets
 
+    double coordinate(const Points *, size_t, size_t)
     size_t lay_out_levels(CTree *tree)
     void (*sketch_points_on(int))(const CSplitter *, int, size_t, size_t) noexcept
     void (*split_cells_on(int))(const CSplitter *, int, int, size_t, size_t) noexcept
@@ -149,6 +151,20 @@ cdef class Tree:
         with nogil:
             fill_upper_levels_on(target())(&self.tree)
 
+    def copy_points(self, out, size_t start, size_t stop):
+        """Write the points at some positions to their rows of a matrix of the tree's dtype."""
+        cdef Points points = self.tree.points
+        cdef void *values = address(out)
+        cdef size_t position, axis, offset
+        with nogil:
+            for position in range(start, stop):
+                offset = points.rows[position] * points.dims
+                for axis in range(points.dims):
+                    if points.dtype == FLOAT64:
+                        (<double *>values)[offset + axis] = coordinate(&points, position, axis)
+                    else:
+                        (<float *>values)[offset + axis] = coordinate(&points, position, axis)
+
     def search(
         self,
         Search search not None,
@@ -171,13 +187,14 @@ cdef class Tree:
         check(status)
         return start
 
-    def nearest_to_few(self, Measure measure not None, queries, k):
+    def nearest_to_few(self, Measure measure not None, queries, k, mask):
         if measure.metric.root == HALVED or measure.metric.root == ARC:
             return None
         cdef const Points *points = &self.tree.points
         cdef SmallSearch search = small_search(measure, queries, k, points.count, points.dims)
         if search is None:
             return None
+        search.request.mask = <const uint8_t *>address(mask)
         cdef Batch batch = Batch(search.queries, NULL, 0, False)
         cdef size_t reached = 0, count = batch.queries.count
         cdef Status status
