@@ -1,5 +1,6 @@
 """The KD-tree engine: scheduling its build, and ordering batches of queries for it."""
 
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -57,7 +58,7 @@ class TreeEngine:
         wanted = min(leaf_size or default_leaf_size(self._dims), max(self._count, 1))
         self._leaf_size = -(-wanted // BLOCK_SIZE) * BLOCK_SIZE
 
-        tree = self._tree = Tree(source, self._leaf_size)
+        tree = self.tree = Tree(source, self._leaf_size)
         if self._count:
             _arrange(
                 Splitter(source, split, self._leaf_size, tree), source, self._leaf_size, workers
@@ -73,25 +74,32 @@ class TreeEngine:
         if self._given is not None:
             return self._given
         points = np.empty((self._count, self._dims), self._dtype)
-        run_chunks(partial(self._tree.copy_points, points), self._count, 1, 2e-9 * self._dims)
+        run_chunks(partial(self.tree.copy_points, points), self._count, 1, 2e-9 * self._dims)
         return points
 
     def box(self, low: NDArray[np.float64], high: NDArray[np.float64]) -> NDArray[np.intp] | None:
-        return np.sort(self._tree.box(low, high)) if self._given is None else None
+        return np.sort(self.tree.box(low, high)) if self._given is None else None
 
     def nearest_to_few(
         self, measure: Measure, queries: object, k: object, mask: NDArray[np.bool_] | None = None
     ) -> tuple[NDArray[np.float64], NDArray[np.intp]] | None:
-        return self._tree.nearest_to_few(measure, queries, k, mask)
+        return self.tree.nearest_to_few(measure, queries, k, mask)
 
     def run(self, search: Search, queries: Points | None, workers: int | None) -> None:
+        for batch in self.batches(search.measure, queries, workers):
+            self._search(search, *batch, workers)
+
+    def batches(
+        self, measure: Measure, queries: Points | None, workers: int | None
+    ) -> Iterator[tuple[Points | None, NDArray[np.int32] | None, int]]:
+        """Slabs of placed queries, each with the order to search it in and its first slot."""
         if queries is None:
-            self._search(search, None, None, 0, workers)
+            yield None, None, 0
             return
         step = SLAB_VALUES // (self._dims + 1) + 1
         for start in range(0, len(queries), step):
-            slab = _in_tree_dtype(placed(queries[start : start + step], search.measure, workers))
-            self._search(search, slab, self._order(slab, workers), start, workers)
+            slab = _in_tree_dtype(placed(queries[start : start + step], measure, workers))
+            yield slab, self._order(slab, workers), start
 
     def _order(self, queries: Points, workers: int | None) -> NDArray[np.int32] | None:
         """Close queries together: they then share packets and find the tree in cache."""
@@ -114,7 +122,7 @@ class TreeEngine:
     ) -> None:
         count = self._count if queries is None else len(queries)
         in_packets = (queries is None or order is not None) and self._packets_pay(count, search.k)
-        work = partial(self._tree.search, search, queries, order, first_slot, in_packets)
+        work = partial(self.tree.search, search, queries, order, first_slot, in_packets)
         seconds = 5e-9 * ((search.k or 20) + 5) * 1.7 ** (min(self._dims, 14) - 3)
         run_chunks(work, count, workers, seconds, PACKET if in_packets else 1)
 

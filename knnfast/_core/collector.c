@@ -57,8 +57,7 @@ static double bound_to_distance(Collector *collector, double distance) {
   double sum = sum_at_distance(metric, screen, distance);
   double bound = bound_above(screen, sum);
   collector->bound = LESSER(collector->bound, bound);
-  collector->out_of_range = rescues(metric) && screen->fidelity != LOWER_BOUNDS && distance > 0 &&
-                            (sum < screen->floor || (bound == INFINITY && metric->root != ARC));
+  collector->out_of_range = distance > 0 && is_out_of_range(metric, screen, sum);
   return sum;
 }
 

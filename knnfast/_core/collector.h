@@ -65,11 +65,7 @@ Status collector_finish(Collector *collector);
 // Writes the nearest rows just found to another slot, which has an equal query and radius.
 Status collector_repeat(Collector *collector, size_t slot);
 
-// Those of the lanes whose rows the query may find.
-INLINE Lanes admitted(const Collector *collector, vi rows, Lanes lanes) {
-  const Request *request = collector->request;
-  if (request->skip == SKIP_UP_TO_OWN_ROW)
-    lanes &= vi_lt(vi_set((int32_t)collector->slot), rows);
+INLINE Lanes unmasked(const Request *request, vi rows, Lanes lanes) {
   if (request->mask) {
     int32_t row[VI_LANES];
     vi_store(row, rows);
@@ -77,6 +73,13 @@ INLINE Lanes admitted(const Collector *collector, vi rows, Lanes lanes) {
       lanes ^= (Lanes)!request->mask[row[lowest_bit(rest)]] << lowest_bit(rest);
   }
   return lanes;
+}
+
+// Those of the lanes whose rows the query may find.
+INLINE Lanes admitted(const Collector *collector, vi rows, Lanes lanes) {
+  if (collector->request->skip == SKIP_UP_TO_OWN_ROW)
+    lanes &= vi_lt(vi_set((int32_t)collector->slot), rows);
+  return unmasked(collector->request, rows, lanes);
 }
 
 INLINE void collector_append(Collector *collector, BlockValues keys, vi ids, Lanes chosen) {

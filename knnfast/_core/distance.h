@@ -80,3 +80,9 @@ INLINE double bound_below(const Screen *screen, double sum) {
     return -1;
   return LESSER(sum, LARGEST_TRUSTED_SUM) / screen->slack - screen->floor;
 }
+
+// Whether sums near this one fail to tell distances apart, so that the largest gap screens better.
+INLINE bool is_out_of_range(const Metric *metric, const Screen *screen, double sum) {
+  return rescues(metric) && screen->fidelity != LOWER_BOUNDS &&
+         (sum < screen->floor || (sum >= LARGEST_TRUSTED_SUM && metric->root != ARC));
+}

@@ -27,13 +27,6 @@ cdef extern from "tree.h" nogil:
         BLOCK
         FANOUT
 
-    ctypedef struct CTree "Tree":
-        Points points
-        size_t leaf_size
-        size_t nodes_on[2]
-        double *boxes
-        int32_t *lowest_rows
-
     ctypedef enum SplitRule:
         pass
 
@@ -45,13 +38,6 @@ cdef extern from "tree.h" nogil:
         int32_t *sketches[2]
         int32_t *rows[2]
 
-    ctypedef struct Batch:
-        Points queries
-        const int32_t *order
-        size_t first_slot
-        bint in_packets
-
-    double coordinate(const Points *, size_t, size_t)
     size_t lay_out_levels(CTree *tree)
     void (*sketch_points_on(int))(const CSplitter *, int, size_t, size_t) noexcept
     void (*split_cells_on(int))(const CSplitter *, int, int, size_t, size_t) noexcept
@@ -121,11 +107,6 @@ cdef class Splitter:
 
 cdef class Tree:
     """The memory of a tree over ``source``: arrange its rows, then fill it."""
-
-    cdef CTree tree
-    cdef readonly object values, rows
-    cdef object nodes
-    cdef readonly size_t lowest_nodes
 
     def __init__(self, source, size_t leaf_size):
         cdef CTree *tree = &self.tree

@@ -1,0 +1,26 @@
+from libc.stdint cimport int32_t
+
+from knnfast._core.base cimport Points
+
+
+cdef extern from "tree.h" nogil:
+    ctypedef struct CTree "Tree":
+        Points points
+        size_t leaf_size
+        size_t nodes_on[2]
+        double *boxes
+        int32_t *lowest_rows
+
+    ctypedef struct Batch:
+        Points queries
+        const int32_t *order
+        size_t first_slot
+        bint in_packets
+
+    double coordinate(const Points *, size_t, size_t)
+
+cdef class Tree:
+    cdef CTree tree
+    cdef readonly object values, rows
+    cdef object nodes
+    cdef readonly size_t lowest_nodes
