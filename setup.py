@@ -15,6 +15,7 @@ COLLECTOR = ["collector", "distance", "select", "sort"]
 MODULES = {
     "base": ["points"],
     "merge": [],
+    "scan": ["scan_search", "scan_direct", "points", *COLLECTOR],
     "tree": ["tree_split", "tree_fill", "tree_search", "tree_packets", *COLLECTOR],
 }
 

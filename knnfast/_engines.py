@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from knnfast._checks import Points
 from knnfast._core.base import Measure, Search
+from knnfast._scan import ScanEngine
 from knnfast._tree import TreeEngine
 
 ALGORITHMS = ("auto", "kd_tree", "brute")
@@ -46,4 +47,6 @@ def build_engine(
     workers: int | None = None,
 ) -> Engine:
     """An engine with its own copy of the points."""
+    if algorithm == "brute":
+        return ScanEngine(points, measure, workers)
     return TreeEngine(points, measure, split, leaf_size, workers)

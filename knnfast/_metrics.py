@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from knnfast._checks import Points, as_choice, as_floats, refuse_first
-from knnfast._core.base import Measure, place_on_sphere
+from knnfast._core.base import Measure, any_zero_row, place_on_sphere
 from knnfast._threads import run_chunks
 
 EXPONENTS = {
@@ -53,8 +53,9 @@ def with_periods(measure: Measure, boxsize: ArrayLike | None, dims: int) -> Meas
 
 def check_domain(points: Points, measure: Measure, name: str, first_row: int = 0) -> None:
     """Refuse the points that the metric cannot measure."""
-    if measure.name == "cosine" and not (directed := points.any(axis=1)).all():
-        refuse_first(~directed, name, "a zero vector, which has no cosine distance,", first_row)
+    if measure.name == "cosine" and any_zero_row(points):
+        fault = "a zero vector, which has no cosine distance,"
+        refuse_first(~points.any(axis=1), name, fault, first_row)
     if measure.name == "haversine":
         if points.shape[1] != 2:
             raise ValueError(

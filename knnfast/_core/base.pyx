@@ -21,6 +21,7 @@ cdef extern from "cpu.h" nogil:
 cdef extern from "points.h" nogil:
     ctypedef void (*placing_function)(const Points *, size_t, size_t, double *) noexcept
     double coordinate(const Points *, size_t, size_t)
+    bint (*any_zero_row_on(int))(const Points *, size_t, size_t) noexcept
     placing_function unit_vectors_on(int target)
     placing_function sphere_vectors_on(int target)
 
@@ -87,6 +88,14 @@ def all_finite(array, size_t start, size_t stop):
     with nogil:
         finite = all_finite_on(current_target)(&points, start, stop)
     return finite
+
+
+def any_zero_row(array):
+    cdef Points points = points_of(array)
+    cdef bint found
+    with nogil:
+        found = any_zero_row_on(current_target)(&points, 0, points.count)
+    return found
 
 
 def place_on_sphere(array, bint from_angles, units, size_t start, size_t stop):

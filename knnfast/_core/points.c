@@ -1,5 +1,5 @@
 // Passes over the caller's points: checking them, and placing them where they are measured.
-#include "points.h"
+#include "gather.h"
 
 // A value is finite unless its exponent is all ones, which is when adding one to the exponent
 // carries into the sign. Written on integers so that the compiler vectorises it.
@@ -21,27 +21,20 @@ bool TARGETED(all_finite)(const Points *points, size_t start, size_t stop) {
   return true;
 }
 
-// Values within this factor of 1 can be squared and added without overflow or underflow.
-#define SAFE_TO_SQUARE 0x1p400
-
-static void divide(double *point, size_t dims, double divisor) {
-  for (size_t axis = 0; axis < dims; axis++)
-    point[axis] /= divisor;
+bool TARGETED(any_zero_row)(const Points *points, size_t start, size_t stop) {
+  size_t dims = points->dims;
+  for (size_t row = start; row < stop; row++) {
+    size_t axis = 0;
+    while (axis < dims && value_at(points->values, points->dtype, row * dims + axis) == 0)
+      axis++;
+    if (axis == dims)
+      return true;
+  }
+  return false;
 }
 
 void TARGETED(unit_vectors)(const Points *points, size_t start, size_t stop, double *units) {
-  size_t dims = points->dims;
-  for (size_t row = start; row < stop; row++) {
-    double *unit = units + row * dims, largest = 0, sum = 0;
-    read_point(points, row, unit);
-    for (size_t axis = 0; axis < dims; axis++)
-      largest = GREATER(largest, fabs(unit[axis]));
-    if (largest < 1 / SAFE_TO_SQUARE || largest > SAFE_TO_SQUARE)
-      divide(unit, dims, largest);
-    for (size_t axis = 0; axis < dims; axis++)
-      sum += unit[axis] * unit[axis];
-    divide(unit, dims, sqrt(sum));
-  }
+  read_rows(&(Source){*points, true}, start, stop, units + start * points->dims);
 }
 
 void TARGETED(sphere_vectors)(const Points *points, size_t start, size_t stop, double *units) {

@@ -20,6 +20,13 @@ typedef struct {
   const int32_t *rows;
 } Points;
 
+// Points as they are measured. For cosine, the matrix holds directions of any length, and each is
+// made a unit vector as it is read, so that no float64 copy is kept.
+typedef struct {
+  Points points;
+  bool directions;
+} Source;
+
 INLINE size_t dtype_size(Dtype dtype) { return (size_t)8 >> dtype; }
 
 INLINE double value_at(const void *values, Dtype dtype, size_t offset) {
@@ -47,6 +54,7 @@ INLINE void read_point(const Points *points, size_t position, double *point) {
 
 // These take rows [start, stop) of a C-ordered matrix.
 KERNEL(bool, all_finite, (const Points *points, size_t start, size_t stop));
+KERNEL(bool, any_zero_row, (const Points *points, size_t start, size_t stop));
 // No row may be zero.
 KERNEL(void, unit_vectors, (const Points *points, size_t start, size_t stop, double *units));
 // From (latitude, longitude) in radians to three coordinates.
