@@ -13,7 +13,7 @@ if find_spec("knnfast._core.base") is None:
         "use an installed knnfast, start Python in another folder."
     )
 
-from knnfast._index import Index
+from knnfast._index import Index, load
 from knnfast._results import MISSING, Hits, Neighbors
 from knnfast._search import knn
 from knnfast._version import __version__
@@ -31,5 +31,6 @@ __all__ = [
     "condense",
     "edit",
     "knn",
+    "load",
     "regress",
 ]

@@ -192,6 +192,20 @@ def as_radii(values: ArrayLike, name: str, queries: int) -> float | NDArray[np.f
     return float(radii[0]) if shared else radii
 
 
+def as_rows(values: ArrayLike | set[int]) -> NDArray[np.integer]:
+    """Row numbers of any shape, as an ascending array. None may be given twice."""
+    rows = as_array(list(values) if isinstance(values, set) else values, "rows")
+    if rows.dtype.kind not in "iu" and rows.size:
+        hint = "; for a mask, use np.flatnonzero" if rows.dtype == np.bool_ else ""
+        raise TypeError(f"rows must be integers, but is {rows.dtype}{hint}")
+    if rows.size < 2:
+        return rows.ravel()
+    rows = np.sort(rows, axis=None)
+    if (repeated := rows[1:] == rows[:-1]).any():
+        raise ValueError(f"rows has {rows[repeated.argmax()]} more than once; use np.unique")
+    return rows
+
+
 def as_mask(values: ArrayLike, rows: int) -> NDArray[np.bool_]:
     mask = as_array(values, "mask")
     if mask.dtype != np.bool_ and mask.size:

@@ -1,30 +1,38 @@
-"""The public index: it checks arguments once and hands the search to its engine."""
+"""The public index: it checks arguments once and hands the work to its store of points."""
 
 import math
+import os
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from knnfast import _queries
 from knnfast._checks import (
     Points,
+    as_array,
     as_choice,
     as_count,
     as_floats,
     as_mask,
-    as_points,
+    as_matrix,
     as_queries,
     as_radii,
+    as_rows,
 )
-from knnfast._core.tree import SPLIT_RULES
-from knnfast._engines import ALGORITHMS, build_engine
-from knnfast._metrics import check_domain, resolve_metric, with_periods
+from knnfast._metrics import check_domain
 from knnfast._results import Hits, Neighbors
+from knnfast._settings import Settings
+from knnfast._storage import Fields, pack, unpack
 from knnfast._threads import check_workers
+from knnfast._updates import Store
+from knnfast._views import Segmented, Whole
 
 
 class Index:
     """Points prepared for exact searches. The index keeps its own copy of them.
+
+    Rows can be added and removed. An index can be saved, pickled and copied, and shared between
+    threads.
 
     Parameters
     ----------
@@ -66,19 +74,25 @@ class Index:
         boxsize: ArrayLike | None = None,
         workers: int | None = None,
     ) -> None:
-        measure = resolve_metric(metric, p)
-        as_choice(algorithm, "algorithm", ALGORITHMS)
-        as_choice(split, "split", SPLIT_RULES)
-        leaf_size = None if leaf_size is None else as_count(leaf_size, "leaf_size")
-        self._workers = check_workers(workers)
-        points = as_points(data, "data")
-        self._dims: int = points.shape[1]
-        self._measure = with_periods(measure, boxsize, self._dims)
-        check_domain(points, measure, "data")
-        self._engine = build_engine(points, self._measure, algorithm, split, leaf_size, workers)
+        matrix = as_matrix(data, "data")
+        settings = Settings(
+            matrix.shape[1], metric, p, algorithm, split, leaf_size, boxsize, workers
+        )
+        self._store = Store(settings, settings.points(matrix, "data"))
+
+    def __getstate__(self) -> tuple[Fields, dict[str, Any]]:
+        others = {name: value for name, value in vars(self).items() if name != "_store"}
+        return self._fields(), others
+
+    def __setstate__(self, state: tuple[Fields, dict[str, Any]]) -> None:
+        try:
+            self._store = Store(*unpack(state[0]))
+        except ValueError as error:
+            raise ValueError(f"cannot unpickle the index: {error}") from None
+        vars(self).update(state[1])
 
     def __len__(self) -> int:
-        return len(self._engine)
+        return self._store.state.size
 
     def __repr__(self) -> str:
         return (
@@ -89,22 +103,93 @@ class Index:
     @property
     def dims(self) -> int:
         """The number of columns."""
-        return self._dims
+        return self._store.settings.dims
 
     @property
     def metric(self) -> str:
         """The metric's name."""
-        return self._measure.name
+        return self._store.settings.measure.name
 
     @property
     def p(self) -> float:
         """The metric's Minkowski exponent."""
-        return self._measure.p
+        return self._store.settings.measure.p
 
     @property
     def algorithm(self) -> str:
         """The engine in use: "kd_tree" or "brute"."""
-        return self._engine.algorithm
+        return self._store.view().engine.algorithm
+
+    @property
+    def data(self) -> Points:
+        """The live points in the order of `rows`, wrapped into any periodic box. Read-only.
+
+        They are gathered at each use. Their dtype is one that holds every value exactly.
+        """
+        points = self._store.contents()[0].view()
+        points.flags.writeable = False
+        return points
+
+    @property
+    def rows(self) -> NDArray[np.intp]:
+        """The numbers of the live rows, ascending."""
+        return self._store.rows()
+
+    @property
+    def rows_issued(self) -> int:
+        """How many rows the index has ever had: the length of a mask, and the next row's number."""
+        return self._store.state.issued
+
+    def add(self, points: ArrayLike) -> NDArray[np.intp]:
+        """Add points, and return their row numbers. Numbers are never reused or shifted.
+
+        Parameters
+        ----------
+        points : array_like, shape (m, dims) or (dims,)
+            Of any dtype that ``data`` may have. A 1-D point gives a scalar.
+
+        Examples
+        --------
+        >>> index = Index([[0], [9]])
+        >>> index.add([[4], [6]]).tolist()
+        [2, 3]
+        >>> index.knn([7]).indices.tolist()
+        [3]
+        """
+        array, settings = as_array(points, "points"), self._store.settings
+        if array.ndim == 0:
+            raise ValueError(f"points must be a point or an array of points, but is {points!r}")
+        checked, single = as_queries(array, settings.dims, "points")
+        check_domain(checked, settings.measure, "points")
+        first = self._store.add(checked.copy())
+        rows = np.arange(first, first + len(checked))
+        return rows[0] if single else rows
+
+    def remove(self, rows: ArrayLike | set[int]) -> None:
+        """Remove rows. The others keep their numbers.
+
+        Parameters
+        ----------
+        rows : int or array_like of int
+            If any of them is not live or is given twice, ValueError is raised and none is removed.
+
+        Examples
+        --------
+        >>> index = Index([[0], [4], [9]])
+        >>> index.remove(1)
+        >>> len(index), index.knn([5]).indices.tolist()
+        (2, [2])
+        """
+        self._store.remove(as_rows(rows))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the index to exactly this path, as an ``.npz`` file that `load` opens.
+
+        A file that is there already is replaced only once the new one is complete.
+        """
+        from knnfast._archive import write_arrays  # zipfile would slow `import knnfast`
+
+        write_arrays(path, self._fields())
 
     def knn(
         self,
@@ -119,13 +204,14 @@ class Index:
         Parameters
         ----------
         queries : array_like, shape (m, dims) or (dims,), optional
-            Without them, each row is a query and is left out of its own answer.
+            Without them, each row is a query and is left out of its own answer. Answer i is then
+            row i's, and a removed row finds nothing.
         k : int
             At most the number of points.
         max_distance : float or array_like of shape (m,), optional
             Leave out rows farther than this.
         mask : array_like of bool, optional
-            True for each row that may be found.
+            True for each row that may be found. It has `rows_issued` entries.
         workers : int, optional
             Threads, in place of the index's own setting.
 
@@ -141,19 +227,18 @@ class Index:
         [[1], [0], [1]]
         """
         workers = self._threads(workers)
-        if max_distance is None and mask is None:
-            few = self._engine.nearest_to_few(self._measure, queries, k)
+        if max_distance is None and mask is None and queries is not None:
+            store = self._store
+            few = (store.ready or store.view()).nearest_to_few(store.settings.measure, queries, k)
             if few is not None:
                 return tuple.__new__(Neighbors, few)  # half the time of Neighbors(*few)
-        points, single, count = self._check_queries(queries)
+        view, points, single, count = self._prepare(queries)
         k = as_count(k, "k")
-        if k > len(self) - (points is None):
+        if k > view.size - (points is None):
             others = " and a row is not its own neighbour" if points is None else ""
-            raise ValueError(f"k is {k}, but there are only {len(self)} points{others}")
+            raise ValueError(f"k is {k}, but there are only {view.size} points{others}")
         radii = math.inf if max_distance is None else as_radii(max_distance, "max_distance", count)
-        found = _queries.nearest(
-            self._engine, self._measure, points, k, radii, self._mask(mask), workers
-        )
+        found = view.nearest(points, k, radii, _mask(mask, view), workers)
         return Neighbors(found.distances[0], found.indices[0]) if single else found
 
     def radius(
@@ -187,12 +272,10 @@ class Index:
         >>> hits.offsets.tolist(), hits.indices.tolist()
         ([0, 1, 3], [0, 1, 2])
         """
-        points, _, count = self._check_queries(queries)
+        view, points, _, count = self._prepare(queries)
         by_row = as_choice(order, "order", ("distance", "row")) == "row"
-        radii, searched = as_radii(r, "r", count), self._mask(mask)
-        return _queries.within(
-            self._engine, self._measure, points, radii, searched, self._threads(workers), by_row
-        )
+        radii = as_radii(r, "r", count)
+        return view.within(points, radii, _mask(mask, view), self._threads(workers), by_row)
 
     def count(
         self,
@@ -209,11 +292,9 @@ class Index:
         >>> Index([[0], [2], [4]]).count([[0], [3]], 1).tolist()
         [1, 2]
         """
-        points, single, count = self._check_queries(queries)
-        radii, searched = as_radii(r, "r", count), self._mask(mask)
-        counts = _queries.count(
-            self._engine, self._measure, points, radii, searched, self._threads(workers)
-        )
+        view, points, single, count = self._prepare(queries)
+        radii = as_radii(r, "r", count)
+        counts = view.count(points, radii, _mask(mask, view), self._threads(workers))
         return counts[0] if single else counts
 
     def pairs(
@@ -228,8 +309,8 @@ class Index:
         """
         if np.ndim(r):
             raise ValueError(f"r must be one number, but has shape {np.shape(r)}")
-        radius, searched = float(as_radii(r, "r", 1)), self._mask(mask)
-        return _queries.pairs(self._engine, self._measure, radius, searched, self._threads(workers))
+        radius, view = float(as_radii(r, "r", 1)), self._store.whole()
+        return view.pairs(radius, _mask(mask, view), self._threads(workers))
 
     def box(
         self, low: ArrayLike, high: ArrayLike, *, mask: ArrayLike | None = None
@@ -241,24 +322,61 @@ class Index:
         >>> Index([[0, 0], [1, 2], [1, 3]]).box([0, 1], [1, 2]).tolist()
         [1]
         """
-        if self._measure.periods is not None:
+        if self._store.settings.measure.periods is not None:
             raise ValueError("box is not defined on a periodic index, where a box could wrap")
         lows = as_floats(low, "low", self.dims, "column")
         highs = as_floats(high, "high", self.dims, "column")
         if (lows > highs).any():
             raise ValueError(f"low is above high in column {np.argmax(lows > highs)}")
-        return _queries.box(self._engine, lows, highs, self._mask(mask))
+        view = self._store.view()
+        return view.box(lows, highs, _mask(mask, view))
 
-    def _check_queries(self, queries: ArrayLike | None) -> tuple[Points | None, bool, int]:
-        """The queries, whether they were one 1-D point, and how many there are."""
+    def _prepare(self, queries: ArrayLike | None) -> tuple[Whole | Segmented, Any, bool, int]:
+        """The rows to search, the checked queries, whether they were one 1-D point, and how many.
+
+        Only a `Whole` comes with None for the queries.
+        """
+        store = self._store
         if queries is None:
-            return None, False, len(self)
-        points, single = as_queries(queries, self._dims)
-        check_domain(points, self._measure, "queries")
-        return points, single, len(points)
-
-    def _mask(self, mask: ArrayLike | None) -> NDArray[np.bool_] | None:
-        return None if mask is None else as_mask(mask, len(self))
+            whole = store.whole()
+            return whole, None, False, whole.issued
+        points, single = as_queries(queries, store.settings.dims)
+        check_domain(points, store.settings.measure, "queries")
+        return store.ready or store.view(len(points)), points, single, len(points)
 
     def _threads(self, workers: int | None) -> int | None:
-        return self._workers if workers is None else check_workers(workers)
+        return self._store.settings.workers if workers is None else check_workers(workers)
+
+    def _fields(self) -> Fields:
+        return pack(self._store.settings, *self._store.contents())
+
+
+def _mask(mask: ArrayLike | None, view: Whole | Segmented) -> NDArray[np.bool_] | None:
+    return None if mask is None else as_mask(mask, view.issued)
+
+
+def load(path: str | os.PathLike[str]) -> Index:
+    """Open an index that `Index.save` wrote. It has the same rows, settings and answers.
+
+    Loading runs no code from the file. One that is damaged, is not an index or has a newer format
+    raises ValueError.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     Index([[0], [4], [9]]).save(pathlib.Path(folder, "line.npz"))
+    ...     index = load(pathlib.Path(folder, "line.npz"))
+    >>> index.knn([5]).indices.tolist()
+    [1]
+    """
+    from knnfast._archive import read_arrays  # zipfile would slow `import knnfast`
+
+    try:
+        with read_arrays(path) as fields:
+            contents = unpack(fields)
+    except ValueError as error:
+        raise ValueError(f"cannot load {os.fspath(path)!r}: {error}") from None
+    index = Index.__new__(Index)
+    index._store = Store(*contents)
+    return index

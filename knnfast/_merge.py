@@ -16,12 +16,14 @@ from knnfast._checks import Points
 from knnfast._core import merge as kernels
 from knnfast._core.base import Measure
 from knnfast._engines import Engine
+from knnfast._memory import require_memory
 from knnfast._queries import Mask, Radii
-from knnfast._results import MISSING, Neighbors
+from knnfast._results import MISSING, Hits, Neighbors
 from knnfast._threads import run_chunks
 
 # What the whole calls a part's rows: the first of consecutive numbers, or an ascending array.
 Numbering = int | NDArray[np.intp]
+Ranking = tuple[NDArray[np.float64], NDArray[np.intp]]
 
 # Stands for a row whose distance is beyond float64. It ranks after real rows and before MISSING.
 OVERFLOWED = MISSING - 1
@@ -66,6 +68,16 @@ def merge_into(
     run_chunks(partial(kernels.merge, best, part, rows), count, workers, k * SECONDS_A_SLOT)
 
 
+def merge_few(best: Ranking | None, part: Ranking, rows: Numbering) -> Ranking:
+    """The short way for what `nearest_to_few` gave. ``best`` is None for the first part."""
+    count = len(part[0]) if part[0].ndim == 2 else 1
+    if best is None:
+        kernels.renumber(part, rows, 0, count)
+        return part
+    kernels.merge(best, part, rows, 0, count)
+    return best
+
+
 def bounds(best: Neighbors, radii: Radii = math.inf) -> NDArray[np.float64]:
     """The radii within which another part could still improve on ``best``."""
     return np.minimum(best.distances[:, -1], radii)
@@ -76,3 +88,16 @@ def finished(best: Neighbors) -> Neighbors:
     if best.distances[:, -1].max(initial=0) == math.inf and (best.indices == OVERFLOWED).any():
         raise OverflowError("a distance is too large for float64; rescale the data")
     return best
+
+
+def merge_hits(parts: list[Hits], rows: list[Numbering], by_row: bool, workers: int | None) -> Hits:
+    """Join the hits of parts that are in the order of their rows."""
+    offsets = np.add.reduce([part.offsets for part in parts])
+    count, total = len(offsets) - 1, int(offsets[-1])
+    require_memory(16 * total, f"the {total:,} hits", "search fewer queries at a time")
+    hits = Hits(offsets, np.empty(total, np.intp), np.empty(total))
+    filled, seconds = np.zeros(count, np.intp), (total / max(count, 1) + 1) * SECONDS_A_SLOT
+    for part, numbering in zip(parts, rows, strict=True):
+        work = partial(kernels.merge_hits, hits, filled, part, numbering, by_row)
+        run_chunks(work, count, workers, seconds)
+    return hits

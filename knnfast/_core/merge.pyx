@@ -3,7 +3,7 @@
 from libc.math cimport INFINITY
 from libc.stdint cimport intptr_t
 
-from knnfast._core.base cimport address, points_of
+from knnfast._core.base cimport address
 
 
 cdef struct Ranking:
@@ -20,7 +20,7 @@ cdef struct Numbering:
 cdef Ranking ranking_of(found) except *:
     distances, indices = found
     return Ranking(
-        <double *>address(distances), <intptr_t *>address(indices), points_of(distances).dims
+        <double *>address(distances), <intptr_t *>address(indices), distances.shape[-1]
     )
 
 
@@ -30,10 +30,8 @@ cdef Numbering numbering_of(rows) except *:
     return Numbering(<const intptr_t *>address(rows), 0)
 
 
-cdef inline Ranking of_query(Ranking ranking, size_t query) noexcept nogil:
-    ranking.distances += query * ranking.k
-    ranking.indices += query * ranking.k
-    return ranking
+cdef inline Ranking from_slot(Ranking ranking, size_t slot) noexcept nogil:
+    return Ranking(ranking.distances + slot, ranking.indices + slot, ranking.k)
 
 
 cdef inline intptr_t row_at(Ranking part, size_t slot, Numbering numbering) noexcept nogil:
@@ -51,12 +49,10 @@ cdef inline bint beats(
     return row_at(part, slot, numbering) < best.indices[rival]
 
 
-cdef inline void merge_one(Ranking best, Ranking part, Numbering numbering) noexcept nogil:
-    # Each newcomer displaces the last that is left. Filling from the back needs no spare room.
-    cdef size_t taken = 0, kept = best.k
-    while taken < part.k and kept and beats(part, taken, numbering, best, kept - 1):
-        taken += 1
-        kept -= 1
+cdef inline void interleave(
+    Ranking best, size_t kept, Ranking part, size_t taken, Numbering numbering
+) noexcept nogil:
+    """Merge the first `taken` of `part` with the first `kept` of `best`, from the back."""
     while taken:
         if kept and beats(part, taken - 1, numbering, best, kept - 1):
             kept -= 1
@@ -68,13 +64,20 @@ cdef inline void merge_one(Ranking best, Ranking part, Numbering numbering) noex
             best.indices[kept + taken] = row_at(part, taken, numbering)
 
 
+cdef inline void merge_one(Ranking best, Ranking part, Numbering numbering) noexcept nogil:
+    cdef size_t taken = 0, most = min(best.k, part.k)
+    while taken < most and beats(part, taken, numbering, best, best.k - 1 - taken):
+        taken += 1  # each newcomer displaces the last that is left
+    interleave(best, best.k - taken, part, taken, numbering)
+
+
 def merge(best, part, rows, size_t start, size_t stop):
     cdef Ranking into = ranking_of(best), other = ranking_of(part)
     cdef Numbering numbering = numbering_of(rows)
     cdef size_t query
     with nogil:
         for query in range(start, stop):
-            merge_one(of_query(into, query), of_query(other, query), numbering)
+            merge_one(from_slot(into, query * into.k), from_slot(other, query * other.k), numbering)
 
 
 def renumber(found, rows, size_t start, size_t stop):
@@ -84,3 +87,26 @@ def renumber(found, rows, size_t start, size_t stop):
     with nogil:
         for slot in range(start * ranking.k, stop * ranking.k):
             ranking.indices[slot] = row_at(ranking, slot, numbering)
+
+
+def merge_hits(hits, filled, part, rows, bint by_row, size_t start, size_t stop):
+    """Add a part's hits to the `filled` hits that each query has so far."""
+    cdef Ranking into = ranking_of((hits.distances, hits.indices))
+    cdef Ranking other = ranking_of((part.distances, part.indices))
+    cdef const intptr_t *offsets = <const intptr_t *>address(hits.offsets)
+    cdef const intptr_t *sources = <const intptr_t *>address(part.offsets)
+    cdef intptr_t *counts = <intptr_t *>address(filled)
+    cdef Numbering numbering = numbering_of(rows)
+    cdef size_t query, settled, taken
+    with nogil:
+        for query in range(start, stop):
+            settled = counts[query] if by_row else 0
+            taken = sources[query + 1] - sources[query]
+            interleave(
+                from_slot(into, offsets[query] + settled),
+                counts[query] - settled,
+                from_slot(other, sources[query]),
+                taken,
+                numbering,
+            )
+            counts[query] += taken

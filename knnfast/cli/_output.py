@@ -1,10 +1,7 @@
-"""Output files, which appear whole or not at all and never replace an input."""
+"""Output files never replace an input."""
 
-import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 
 def check_output(path: Path, inputs: Iterable[Path]) -> None:
@@ -15,20 +12,3 @@ def check_output(path: Path, inputs: Iterable[Path]) -> None:
         raise ValueError(f"{path}: there is no folder {path.parent}; create it first")
     if path.is_file() and any(path.samefile(each) for each in inputs):
         raise ValueError(f"{path} is an input, and would be overwritten; choose another name")
-
-
-@contextmanager
-def whole_file(path: Path) -> Iterator[Path]:
-    """Give a path to write to, and move what was written into place if all went well."""
-    if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
-        yield path
-        return
-    target = path.resolve()
-    try:
-        with TemporaryDirectory(prefix=".knnfast-", dir=target.parent) as folder:
-            yield (draft := Path(folder, target.name))
-            if target.exists():
-                shutil.copymode(target, draft)
-            draft.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from error

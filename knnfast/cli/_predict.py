@@ -9,9 +9,10 @@ from typing import Any, TextIO
 
 import numpy as np
 
+from knnfast._files import whole_file
 from knnfast.cli._columns import Roles, assign_roles, describe, match_roles, read_dataset
 from knnfast.cli._model import Settings, Trained, train
-from knnfast.cli._output import check_output, whole_file
+from knnfast.cli._output import check_output
 from knnfast.cli._progress import show_progress
 from knnfast.cli._report import printable
 from knnfast.cli._spelling import is_number

@@ -1,0 +1,82 @@
+"""Named arrays in an uncompressed ``.npz`` file.
+
+``np.load`` would trust the sizes that a file claims. Here nothing is allocated that the file does
+not hold, and every array is checked against its CRC.
+"""
+
+import io
+import math
+import os
+import tokenize
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+
+from knnfast._files import whole_file
+
+# What zipfile and NumPy's header parser raise for bytes that they cannot make sense of.
+ZIP_FAULTS = (zipfile.BadZipFile, EOFError, RuntimeError, UnicodeDecodeError)
+HEADER_FAULTS = (ValueError, TypeError, SyntaxError, RecursionError, tokenize.TokenError)
+LONGEST_HEADER = 256
+
+
+def write_arrays(path: str | os.PathLike[str], arrays: Mapping[str, Any]) -> None:
+    with whole_file(Path(path)) as draft, draft.open("wb") as file:
+        np.savez(file, **arrays)
+
+
+@contextmanager
+def read_arrays(path: str | os.PathLike[str]) -> Iterator[Mapping[str, NDArray[Any]]]:
+    """Give the file's arrays, each read when it is asked for. Damage raises ValueError."""
+    with Path(path).open("rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                yield _Arrays(archive, os.fstat(file.fileno()).st_size)
+        except ZIP_FAULTS as error:
+            raise ValueError(f"it is damaged, or is not a knnfast index ({error})") from None
+
+
+class _Arrays(Mapping[str, NDArray[Any]]):
+    def __init__(self, archive: zipfile.ZipFile, file_size: int) -> None:
+        self._archive, self._file_size = archive, file_size
+        self._members = {each.filename.removesuffix(".npy"): each for each in archive.infolist()}
+
+    def __len__(self) -> int:
+        return len(self._members)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._members)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._members
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        member = self._members[name]
+        if member.compress_type != zipfile.ZIP_STORED:
+            raise ValueError(f"{name} is compressed, which a knnfast index never is")
+        room = self._file_size - member.header_offset
+        if not member.file_size == member.compress_size <= room <= self._file_size:
+            raise ValueError(f"{name} does not lie within the file")
+        return _as_array(self._archive.read(member), name)
+
+
+def _as_array(content: bytes, name: str) -> NDArray[Any]:
+    header = io.BytesIO(content[:LONGEST_HEADER])
+    try:
+        version = npy.read_magic(header)
+        shape, in_fortran_order, dtype = npy.read_array_header_1_0(header)
+    except HEADER_FAULTS:
+        raise ValueError(f"{name} is not a NumPy array") from None
+    if version != (1, 0) or dtype.kind not in "fiuU":
+        raise ValueError(f"{name} is not a plain array of numbers or text")
+    size = len(content) - header.tell()
+    if math.prod(shape) * dtype.itemsize != size or min(shape, default=0) < 0:
+        raise ValueError(f"{name} has {size:,} bytes, which do not make {shape} of {dtype}")
+    values = np.frombuffer(content, dtype, offset=header.tell())
+    return values.reshape(shape, order="F" if in_fortran_order else "C")

@@ -1,0 +1,56 @@
+"""The options of an index, checked once."""
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from knnfast._checks import Points, as_choice, as_count, as_points
+from knnfast._core.tree import SPLIT_RULES
+from knnfast._engines import ALGORITHMS, Engine, build_engine
+from knnfast._metrics import check_domain, resolve_metric, with_periods
+from knnfast._threads import check_workers
+
+
+class Settings:
+    """How points of ``dims`` columns are measured and indexed. `Index` explains the options."""
+
+    def __init__(
+        self,
+        dims: int,
+        metric: str | None = None,
+        p: float | None = None,
+        algorithm: str = "auto",
+        split: str = "spread",
+        leaf_size: int | None = None,
+        boxsize: ArrayLike | None = None,
+        workers: int | None = None,
+    ) -> None:
+        self.dims = dims
+        self.measure = with_periods(resolve_metric(metric, p), boxsize, dims)
+        self.algorithm = as_choice(algorithm, "algorithm", ALGORITHMS)
+        self.split = as_choice(split, "split", SPLIT_RULES)
+        self.leaf_size = None if leaf_size is None else as_count(leaf_size, "leaf_size")
+        self.workers = check_workers(workers)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        measure, engine = self.measure, (self.algorithm, self.split, self.leaf_size)
+        return Settings, (
+            self.dims,
+            measure.name,
+            measure.p,
+            *engine,
+            measure.periods,
+            self.workers,
+        )
+
+    def points(self, values: ArrayLike, name: str, first_row: int = 0) -> Points:
+        """Checked points that the metric can measure."""
+        points = as_points(values, name, first_row)
+        check_domain(points, self.measure, name, first_row)
+        return points
+
+    def build(self, points: Points, algorithm: str | None = None) -> Engine:
+        algorithm = algorithm or self.algorithm
+        return build_engine(
+            points, self.measure, algorithm, self.split, self.leaf_size, self.workers
+        )
