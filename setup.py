@@ -15,6 +15,7 @@ COLLECTOR = ["collector", "distance", "select", "sort"]
 MODULES = {
     "base": ["points"],
     "merge": [],
+    "ranges": ["ranges_find", "ranges_write", "ranges_bins", *COLLECTOR],
     "scan": ["scan_search", "scan_direct", "points", *COLLECTOR],
     "tree": ["tree_split", "tree_fill", "tree_search", "tree_packets", *COLLECTOR],
 }

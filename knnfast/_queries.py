@@ -1,18 +1,21 @@
 """Each kind of search on one engine, from checked arguments to filled arrays."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Literal
+from collections.abc import Callable
+from functools import partial
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from knnfast import _tree_ranges
 from knnfast._checks import VALUES_A_PASS, Points
 from knnfast._core.base import Measure, Search
+from knnfast._core.ranges import HitLog
 from knnfast._engines import Engine
-from knnfast._memory import require_memory
+from knnfast._memory import ALWAYS_FITS, available_bytes, require_memory
 from knnfast._results import Hits, Neighbors
+from knnfast._tree import TreeEngine
 
 Radii = float | NDArray[np.float64]
 Mask = NDArray[np.bool_] | None
@@ -48,24 +51,54 @@ def count(
     skip: Skip = "own",
 ) -> NDArray[np.intp]:
     """How many rows are within each radius. ``skip`` applies when there are no ``queries``."""
+    search = _counting(engine, measure, queries, radii, mask, skip)
+    if isinstance(engine, TreeEngine):
+        _tree_ranges.count(engine, search, queries, workers)
+    else:
+        engine.run(search, queries, workers)
+    return search.indices
+
+
+def _counting(
+    engine: Engine, measure: Measure, queries: Points | None, radii: Radii, mask: Mask, skip: Skip
+) -> Search:
     counts = np.empty(len(engine) if queries is None else len(queries), np.intp)
-    skip = skip if queries is None else None
-    engine.run(Search("count", measure, counts, None, 0, radii, mask, skip), queries, workers)
-    return counts
+    return Search("count", measure, counts, None, 0, radii, mask, skip if queries is None else None)
 
 
-@contextmanager
-def _room_for(counts: NDArray[np.intp], bytes_a_hit: int) -> Iterator[NDArray[np.intp]]:
-    """Give the offsets of the hits, and explain any lack of memory for them."""
-    offsets = np.zeros(len(counts) + 1, np.intp)
-    np.cumsum(counts, out=offsets[1:])
-    what = f"the {offsets[-1]:,} hits"
-    advice = "use a smaller radius or fewer queries at a time, or `count` if numbers are enough"
-    require_memory(bytes_a_hit * int(offsets[-1]), what, advice)
-    try:
-        yield offsets
-    except MemoryError:
-        raise MemoryError(f"{what} do not fit in memory; {advice}") from None
+class _Room:
+    """Makes sure of the memory for the hits, and explains any lack of it."""
+
+    ADVICE = "use a smaller radius or fewer queries at a time, or `count` if numbers are enough"
+
+    def __init__(self, bytes_a_hit: int, count_hits: Callable[[], int]) -> None:
+        self.bytes_a_hit, self.count_hits = bytes_a_hit, count_hits
+        self.known_to_fit: float = ALWAYS_FITS
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: object, _: object) -> None:
+        if kind and issubclass(kind, MemoryError) and self.ADVICE not in str(error):
+            hits = self.count_hits()
+            raise MemoryError(f"the {hits:,} hits do not fit in memory; {self.ADVICE}") from None
+
+    def foresee(self, likely_hits: float) -> None:
+        """Counting is much faster than finding, so it settles any doubt early in a search."""
+        if likely_hits * self.bytes_a_hit > self.known_to_fit:
+            self.known_to_fit = available_bytes()
+            if likely_hits * self.bytes_a_hit > self.known_to_fit:
+                self.known_to_fit = math.inf
+                self._require(self.count_hits())
+
+    def offsets(self, counts: NDArray[np.intp]) -> NDArray[np.intp]:
+        offsets = np.zeros(len(counts) + 1, np.intp)
+        np.add.accumulate(counts, out=offsets[1:])
+        self._require(int(offsets[-1]))
+        return offsets
+
+    def _require(self, hits: int) -> None:
+        require_memory(self.bytes_a_hit * hits, f"the {hits:,} hits", self.ADVICE)
 
 
 def within(
@@ -76,16 +109,42 @@ def within(
     mask: Mask = None,
     workers: int | None = None,
     by_row: bool = False,
+    measured: bool = True,
 ) -> Hits:
-    """The rows within each radius. Counting them first gives each query its place to write."""
-    skip: Skip = "own" if queries is None else None
-    with _room_for(count(engine, measure, queries, radii, mask, workers), 16) as offsets:
-        indices, distances = np.empty(offsets[-1], np.intp), np.empty(offsets[-1])
-        search = Search(
-            "within", measure, indices, distances, 0, radii, mask, skip, offsets, by_row
-        )
-        engine.run(search, queries, workers)
-    return Hits(offsets, indices, distances)
+    """The rows within each radius. Unless ``measured``, they come by row and with no distances.
+
+    Counting them first gives each query its place to write. A tree keeps what it counted, and a
+    scan searches again.
+    """
+    recount = partial(count, engine, measure, queries, radii, mask, workers)
+    with _Room(16 if measured else 8, lambda: int(recount().sum())) as room:
+        counting = _counting(engine, measure, queries, radii, mask, "own")
+        logs = _count_and_keep(engine, counting, queries, workers, not measured, room)
+        offsets = room.offsets(counting.indices)
+        indices = np.empty(offsets[-1], np.intp)
+        distances = np.empty(offsets[-1]) if measured else None
+        filling = partial(Search, "within", measure, indices, distances, offsets=offsets)
+        if logs is None:
+            skip: Skip = "own" if queries is None else None
+            search = filling(radii=radii, mask=mask, skip=skip, by_row=by_row or not measured)
+            engine.run(search, queries, workers)
+        else:
+            _tree_ranges.write(logs, filling(by_row=by_row), workers)
+    return Hits(offsets, indices, np.empty(0) if distances is None else distances)
+
+
+def _count_and_keep(
+    engine: Engine,
+    counting: Search,
+    queries: Points | None,
+    workers: int | None,
+    of_rows: bool,
+    room: _Room,
+) -> list[HitLog] | None:
+    if isinstance(engine, TreeEngine):
+        return _tree_ranges.find(engine, counting, queries, workers, of_rows, room.foresee)
+    engine.run(counting, queries, workers)
+    return None
 
 
 def pairs(
@@ -94,14 +153,22 @@ def pairs(
     """The pairs of rows ``i < j`` within the radius, in order."""
     # A negative radius finds nothing, so a hidden row starts no pair.
     radii = radius if mask is None else np.where(mask, radius, -1.0)
-    counts = count(engine, measure, None, radii, mask, workers, "up_to_own")
-    with _room_for(counts, 24) as offsets:
-        found, later = np.empty((offsets[-1], 2), np.intp), np.empty(offsets[-1], np.intp)
+    recount = partial(count, engine, measure, None, radii, mask, workers)
+    with _Room(24, lambda: int(recount().sum()) // 2) as room:
+        counting = _counting(engine, measure, None, radii, mask, "up_to_own")
+        logs = _count_and_keep(engine, counting, None, workers, True, room)
+        offsets = room.offsets(counting.indices)
+        found = np.empty((offsets[-1], 2), np.intp)
+        if logs is not None:
+            search = Search("within", measure, found, offsets=offsets)
+            _tree_ranges.write(logs, search, workers, as_pairs=True)
+            return found
+        later = np.empty(offsets[-1], np.intp)
         search = Search("within", measure, later, None, 0, radii, mask, "up_to_own", offsets, True)
         engine.run(search, None, workers)
         found[:, 1] = later
         del later, search
-        found[:, 0] = np.repeat(np.arange(len(counts)), counts)
+        found[:, 0] = np.repeat(np.arange(len(engine)), counting.indices)
     return found
 
 

@@ -83,9 +83,7 @@ INLINE Lanes admitted(const Collector *collector, vi rows, Lanes lanes) {
 }
 
 INLINE void collector_append(Collector *collector, BlockValues keys, vi ids, Lanes chosen) {
-  double *to = collector->keys + collector->count;
-  vd_store_chosen(to, keys.half[0], chosen & ALL_VD_LANES);
-  vd_store_chosen(to + count_bits(chosen & ALL_VD_LANES), keys.half[1], chosen >> VD_LANES);
+  store_chosen_values(collector->keys + collector->count, keys, chosen);
   vi_store_chosen(collector->ids + collector->count, ids, chosen);
   collector->count += count_bits(chosen);
 }

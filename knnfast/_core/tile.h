@@ -143,6 +143,11 @@ INLINE BlockValues load_block_values(const double *from) {
   return (BlockValues){{vd_load(from), vd_load(from + VD_LANES)}};
 }
 
+INLINE void store_chosen_values(double *to, BlockValues values, Lanes chosen) {
+  vd_store_chosen(to, values.half[0], chosen & ALL_VD_LANES);
+  vd_store_chosen(to + count_bits(chosen & ALL_VD_LANES), values.half[1], chosen >> VD_LANES);
+}
+
 // One axis of a block of float64 or float32 points.
 INLINE BlockValues load_axis(const void *block, Dtype dtype, size_t axis) {
   if (dtype == FLOAT64)

@@ -6,6 +6,9 @@
 
 enum { PACKET = VD_LANES };
 
+// Blocks times axes that a call measures before it returns: some tens of milliseconds at most.
+#define WORK_BUDGET ((size_t)1 << 22)
+
 typedef struct Packet Packet;
 
 // Where the queries of a batch are, and where their answers go.

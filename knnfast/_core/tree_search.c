@@ -4,8 +4,6 @@
 
 #include "tree_packets.h"
 
-// Blocks times axes that a call measures before it returns: some tens of milliseconds at most.
-#define WORK_BUDGET ((size_t)1 << 22)
 // After a packet fails, this many at most go to lone searches before another is tried.
 enum { LONGEST_REST = 64 };
 
@@ -39,29 +37,10 @@ INLINE Lanes outranked_children(const Walk *walk, Form form, const Collector *co
   return outranked;
 }
 
-// Counts the children of the walk's node that lie wholly within the radius, and passes over them.
-INLINE void count_whole_children(Walk *walk, Form form, Collector *collector) {
-  const Tree *tree = walk->tree;
-  const double *boxes = boxes_of(tree, form.dims, walk->node.level, walk->node.number);
-  Lanes whole = vd_le(walk->keys, vd_set(2 * LARGEST_KEY));
-  vd sums = vd_set(0);
-  for (size_t axis = 0; axis < form.dims; axis++) {
-    Extent children = extents_of_children(boxes, axis), query = extent_of_walk(walk, axis);
-    sums = add_terms(form, sums, greatest_term(form, &collector->screen, axis, children, query));
-  }
-  whole &= vd_le(sums, vd_set(collector->sure_bound));
-  walk_skip(walk, whole);
-  for (; whole; whole &= whole - 1) {
-    Node child = {walk->node.level - 1, walk->node.number * FANOUT + lowest_bit(whole)};
-    collector->tally += end_position(tree, child) - first_position(tree, child);
-  }
-}
-
 // Returns the count of blocks measured. It gives up once the collector is out of range.
 INLINE size_t walk_alone(const Tree *tree, Form form, Collector *collector) {
   const Screen *screen = &collector->screen;
   const double *query = collector->query;
-  bool counts_whole = collector->request->goal == COUNT && !collector->filtered;
   size_t blocks = 0;
   vd pending[MAX_HEIGHT + 1];
   Walk walk = {.tree = tree, .low = query, .high = query, .pending = pending};
@@ -77,8 +56,6 @@ INLINE size_t walk_alone(const Tree *tree, Form form, Collector *collector) {
     }
     if (child.level) {
       walk_enter(&walk, form, screen, child);
-      if (counts_whole)
-        count_whole_children(&walk, form, collector);
       continue;
     }
     size_t end = end_position(tree, child);

@@ -1,0 +1,155 @@
+"""Bindings of the tree's range searches. ranges.h explains each step."""
+
+from libc.stdint cimport int32_t
+from libc.stdlib cimport free
+
+import numpy as np
+
+from knnfast._core.base cimport (
+    Measure,
+    Metric,
+    Request,
+    Search,
+    Status,
+    address,
+    check,
+    points_of,
+    target,
+)
+from knnfast._core.tree cimport Batch, CTree, Tree
+
+
+cdef extern from "ranges.h" nogil:
+    enum:
+        GROUP
+
+    ctypedef struct CHitLog "HitLog":
+        bint of_rows
+        int32_t *words
+        size_t hits
+
+    ctypedef struct CHistogram "Histogram":
+        Metric metric
+        size_t bins
+        const double *radii
+        const double *query_weights
+        const double *data_weights
+        bint each_pair_once
+        void *table
+
+    Status (*find_hits_on(int))(
+        const CTree *, const Request *, const Batch *, size_t *, size_t, CHitLog *
+    ) noexcept
+    Status (*write_hits_on(int))(
+        const CTree *, const Request *, const Batch *, size_t, size_t, const CHitLog *, bint
+    ) noexcept
+    Status (*prepare_bins_on(int))(const CTree *, CHistogram *) noexcept
+    Status (*fill_bins_on(int))(
+        const CTree *, const CHistogram *, const Batch *, size_t *, size_t
+    ) noexcept
+    void (*read_bins_on(int))(const CHistogram *, void *) noexcept
+
+
+GROUP_SIZE = GROUP
+
+
+cdef class Groups:
+    """A batch of queries for a tree, or the tree's own points. Its searches take a range of the
+    queries, and may stop early."""
+
+    cdef Tree tree
+    cdef Batch batch
+    cdef object queries, order
+
+    def __init__(self, Tree tree not None, queries, order, size_t first_slot):
+        self.tree, self.queries, self.order = tree, queries, order
+        self.batch.queries = tree.tree.points if queries is None else points_of(queries)
+        self.batch.order = <const int32_t *>address(order)
+        self.batch.first_slot = first_slot
+
+    def __len__(self):
+        return self.batch.queries.count
+
+    cdef size_t search(self, Search search, size_t start, size_t stop, CHitLog *log) except? 0:
+        cdef Status status
+        with nogil:
+            status = find_hits_on(target())(
+                &self.tree.tree, &search.request, &self.batch, &start, stop, log
+            )
+        check(status)
+        return start
+
+    def count(self, Search search not None, size_t start, size_t stop):
+        return self.search(search, start, stop, NULL)
+
+    def find(self, Search search not None, bint of_rows, size_t start, size_t stop):
+        """Count, and keep the hits."""
+        cdef HitLog log = HitLog.__new__(HitLog)
+        log.groups, log.start, log.log.of_rows = self, start, of_rows
+        log.stop = self.search(search, start, stop, &log.log)
+        return log
+
+    def fill(self, Histogram histogram not None, size_t start, size_t stop):
+        cdef Status status
+        with nogil:
+            status = fill_bins_on(target())(
+                &self.tree.tree, &histogram.histogram, &self.batch, &start, stop
+            )
+        check(status)
+        return start
+
+
+cdef class HitLog:
+    cdef CHitLog log
+    cdef Groups groups
+    cdef readonly size_t start, stop
+
+    def __dealloc__(self):
+        free(self.log.words)
+
+    @property
+    def hits(self):
+        return self.log.hits
+
+    def write(self, Search search not None, bint as_pairs):
+        cdef const CTree *tree = &self.groups.tree.tree
+        cdef const Batch *batch = &self.groups.batch
+        cdef Status status
+        with nogil:
+            status = write_hits_on(target())(
+                tree, &search.request, batch, self.start, self.stop, &self.log, as_pairs
+            )
+        check(status)
+
+
+cdef class Histogram:
+    """Bins for one thread to fill."""
+
+    cdef CHistogram histogram
+    cdef tuple arguments
+
+    def __init__(
+        self,
+        Tree tree not None,
+        Measure measure not None,
+        radii,
+        query_weights,
+        data_weights,
+        bint each_pair_once,
+    ):
+        self.arguments = measure, radii, query_weights, data_weights
+        self.histogram.metric = measure.metric
+        self.histogram.bins = len(radii)
+        self.histogram.radii = <const double *>address(radii)
+        self.histogram.query_weights = <const double *>address(query_weights)
+        self.histogram.data_weights = <const double *>address(data_weights)
+        self.histogram.each_pair_once = each_pair_once
+        check(prepare_bins_on(target())(&tree.tree, &self.histogram))
+
+    def __dealloc__(self):
+        free(self.histogram.table)
+
+    def totals(self):
+        totals = np.empty(self.histogram.bins, float if self.histogram.data_weights else np.int64)
+        read_bins_on(target())(&self.histogram, address(totals))
+        return totals

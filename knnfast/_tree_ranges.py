@@ -1,0 +1,86 @@
+"""Scheduling the tree's range searches, in which groups of close queries walk it together."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from knnfast._checks import Points
+from knnfast._core.base import Measure, Search
+from knnfast._core.ranges import GROUP_SIZE, Groups, Histogram, HitLog
+from knnfast._threads import run_chunks
+from knnfast._tree import TreeEngine
+
+# First guesses: the radius decides, and the clock corrects them.
+SECONDS_A_QUERY = 2e-7
+SECONDS_A_HIT = 4e-9
+
+Weights = tuple[NDArray[np.float64], NDArray[np.float64]]
+
+
+def _groups(
+    engine: TreeEngine, measure: Measure, queries: Points | None, workers: int | None
+) -> Iterator[Groups]:
+    return (Groups(engine.tree, *batch) for batch in engine.batches(measure, queries, workers))
+
+
+def count(engine: TreeEngine, search: Search, queries: Points | None, workers: int | None) -> None:
+    for groups in _groups(engine, search.measure, queries, workers):
+        run_chunks(partial(groups.count, search), len(groups), workers, SECONDS_A_QUERY, GROUP_SIZE)
+
+
+def find(
+    engine: TreeEngine,
+    search: Search,
+    queries: Points | None,
+    workers: int | None,
+    of_rows: bool,
+    foresee: Callable[[float], None],
+) -> list[HitLog]:
+    """Count, and keep the hits. ``foresee`` is told, as it goes, how many there are likely to be."""
+    logs: list[HitLog] = []
+    hits = searched = 0
+
+    def find_some(groups: Groups, start: int, stop: int) -> int:
+        nonlocal hits, searched
+        log = groups.find(search, of_rows, start, stop)
+        logs.append(log)
+        hits, searched = hits + log.hits, searched + log.stop - start
+        foresee(hits / searched * len(search.indices))
+        return log.stop
+
+    for groups in _groups(engine, search.measure, queries, workers):
+        if len(groups):
+            work = partial(find_some, groups)
+            run_chunks(work, len(groups), workers, SECONDS_A_QUERY, GROUP_SIZE)
+    return logs
+
+
+def write(logs: list[HitLog], search: Search, workers: int | None, as_pairs: bool = False) -> None:
+    def write_some(start: int, _: int) -> int:
+        logs[start].write(search, as_pairs)
+        return start + 1
+
+    if logs:
+        run_chunks(write_some, len(logs), workers, len(search.indices) * SECONDS_A_HIT / len(logs))
+
+
+def histogram(
+    engine: TreeEngine,
+    measure: Measure,
+    queries: Points | None,
+    radii: NDArray[np.float64],
+    weights: Weights | None = None,
+) -> NDArray[Any]:
+    """The number of pairs that are within each of the ascending radii and no earlier one.
+
+    With ``weights``, for the queries and for the rows, it is the sum of their products instead. One
+    thread adds them up, so their order is fixed. Without ``queries`` each pair of different rows
+    counts once.
+    """
+    bins = Histogram(engine.tree, measure, radii, *weights or (None, None), queries is None)
+    for groups in _groups(engine, measure, queries, 1):
+        run_chunks(partial(groups.fill, bins), len(groups), 1, SECONDS_A_QUERY, GROUP_SIZE)
+    return bins.totals()
