@@ -17,6 +17,8 @@ MODULES = {
     "merge": [],
     "ranges": ["ranges_find", "ranges_write", "ranges_bins", *COLLECTOR],
     "scan": ["scan_search", "scan_direct", "points", *COLLECTOR],
+    "pairwise": ["all_pairs", "distance", "points"],
+    "selection": ["top_k", "top_k_merge", "select", "sort"],
     "tree": ["tree_split", "tree_fill", "tree_search", "tree_packets", *COLLECTOR],
 }
 

@@ -14,8 +14,10 @@ if find_spec("knnfast._core.base") is None:
     )
 
 from knnfast._index import Index, load
+from knnfast._pairwise import cdist
 from knnfast._results import MISSING, Hits, Neighbors
 from knnfast._search import knn
+from knnfast._select import Selection, select_k
 from knnfast._version import __version__
 from knnfast.learn import choose_k, class_probabilities, classify, condense, edit, regress
 
@@ -24,7 +26,9 @@ __all__ = [
     "Hits",
     "Index",
     "Neighbors",
+    "Selection",
     "__version__",
+    "cdist",
     "choose_k",
     "class_probabilities",
     "classify",
@@ -33,4 +37,5 @@ __all__ = [
     "knn",
     "load",
     "regress",
+    "select_k",
 ]

@@ -72,6 +72,12 @@ def _may_have_rounded(array: NDArray[np.float64]) -> bool:
     return array.size > 0 and bool(max(array.max(), -array.min()) >= 2.0**53)
 
 
+def as_numbers(values: ArrayLike, name: str) -> NDArray[Any]:
+    """An array of floats, integers or booleans, in its own dtype if it has one."""
+    array = as_array(values, name)
+    return _exactly(array, name).astype(np.float64) if array.dtype.kind == "O" else array
+
+
 def as_matrix(values: ArrayLike, name: str) -> NDArray[Any]:
     """A 2-D array whose values are not yet converted or checked."""
     array = as_array(values, name)
@@ -87,11 +93,17 @@ def as_matrix(values: ArrayLike, name: str) -> NDArray[Any]:
     return array
 
 
+def is_ready(array: NDArray[Any]) -> bool:
+    """Whether the kernels can read the array as it is."""
+    flags = array.flags
+    return array.dtype in KEPT_DTYPES and flags.c_contiguous and flags.aligned
+
+
 def as_points(values: ArrayLike, name: str, first_row: int = 0) -> Points:
     """Checked points, which may be the caller's own array. Errors count from ``first_row``."""
     array = as_matrix(values, name)
     step = VALUES_A_PASS // array.shape[1] + 1
-    ready = array.dtype in KEPT_DTYPES and array.flags.c_contiguous and array.flags.aligned
+    ready = is_ready(array)
     points = array if ready else np.empty(array.shape, kept_dtype(array.dtype))
     for start in range(0, len(array), step):
         stop = min(start + step, len(array))

@@ -1,11 +1,16 @@
 """Distances between every pair of rows."""
 
-import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from knnfast._index import Index
+from knnfast._checks import VALUES_A_PASS, Points, as_matrix, as_points, is_ready
+from knnfast._core.base import Measure
+from knnfast._core.pairwise import Table
+from knnfast._memory import require_memory
+from knnfast._metrics import check_domain, placed, resolve_metric
+from knnfast._threads import check_workers, run_chunks
 
 
 def cdist(
@@ -14,7 +19,96 @@ def cdist(
     metric: str | None = None,
     *,
     p: float | None = None,
+    out: NDArray[np.float64] | None = None,
     workers: int | None = None,
 ) -> NDArray[np.float64]:
-    index = Index(b, metric, p, workers=workers)
-    return index.radius(a, math.inf, order="row").distances.reshape(-1, len(index))
+    """Measure the distance from each row of ``a`` to each row of ``b``.
+
+    These are the distances that searches report, bit for bit.
+
+    Parameters
+    ----------
+    a, b : array_like of shape (m, dims) and (n, dims)
+        Finite points. C-ordered float64, float32, float16 and uint8 arrays are not copied.
+    metric : str, optional
+        "euclidean", "sqeuclidean", "manhattan" or "cityblock", "chebyshev", "minkowski", "cosine"
+        or "haversine". The default is "euclidean", or "minkowski" if ``p`` is given.
+    p : float, optional
+        The Minkowski exponent, above 0.
+    out : ndarray of shape (m, n), optional
+        A C-ordered float64 array to fill, which shares no memory with the points. An error in the
+        points' values may leave it partly filled.
+    workers : int, optional
+        The most threads to use, as in `Index`.
+
+    Returns
+    -------
+    ndarray of shape (m, n)
+        The float64 distances: ``out``, if that is given.
+
+    Raises
+    ------
+    OverflowError
+        If a distance is too large for float64.
+
+    Examples
+    --------
+    >>> cdist([[0, 0], [3, 0]], [[3, 4], [0, 0]]).tolist()
+    [[5.0, 0.0], [4.0, 3.0]]
+    >>> cdist([[0, 0]], [[3, 4]], "cityblock").tolist()
+    [[7.0]]
+    """
+    measure = resolve_metric(metric, p)
+    check_workers(workers)
+    a, b = as_matrix(a, "a"), as_matrix(b, "b")
+    (m, dims), (n, columns) = a.shape, b.shape
+    if dims != columns:
+        raise ValueError(f"a has {dims} columns, but b has {columns}")
+    if out is None:
+        require_memory(8 * m * n, "the distances", "pass fewer rows at a time, or use knn")
+        out = np.empty((m, n))
+    else:
+        _check_out(out, a, b)
+
+    if not (m and n) or measure.name == "haversine":
+        _check_values(a, b, measure)
+    if not (m and n):
+        return out
+    table = Table(measure, _ready(a, "a", measure, workers), _ready(b, "b", measure, workers), out)
+    try:
+        run_chunks(table.fill, table.patches, workers, table.seconds_a_patch)
+    except OverflowError as error:
+        overflow = error
+    else:
+        return out
+    # The kernel spares itself a pass to check the values, so a bad one looks like an overflow.
+    _check_values(a, b, measure)
+    raise overflow
+
+
+def _ready(matrix: NDArray[Any], name: str, measure: Measure, workers: int | None) -> Points:
+    points = matrix if is_ready(matrix) else as_points(matrix, name)
+    return placed(points, measure, workers) if measure.name == "haversine" else points
+
+
+def _check_values(a: NDArray[Any], b: NDArray[Any], measure: Measure) -> None:
+    step = VALUES_A_PASS // a.shape[1] + 1
+    for name, matrix in ("a", a), ("b", b):
+        for start in range(0, len(matrix), step):
+            check_domain(as_points(matrix[start : start + step], name, start), measure, name, start)
+
+
+def _check_out(out: object, a: NDArray[Any], b: NDArray[Any]) -> None:
+    if not isinstance(out, np.ndarray):
+        raise TypeError(f"out must be a NumPy array, but is a {type(out).__name__}")
+    if out.shape != (len(a), len(b)):
+        raise ValueError(f"out must have shape {len(a), len(b)}, but has shape {out.shape}")
+    if out.dtype != np.float64:
+        raise ValueError(f"out must be float64 in native byte order, but is {out.dtype}")
+    if not (out.flags.c_contiguous and out.flags.aligned):
+        raise ValueError("out must be C-ordered, contiguous and aligned")
+    if not out.flags.writeable:
+        raise ValueError("out is read-only")
+    for name, points in ("a", a), ("b", b):
+        if np.may_share_memory(out, points):
+            raise ValueError(f"out overlaps {name}, which would be overwritten while it is read")

@@ -74,9 +74,10 @@ INLINE double double_of(uint64_t bits) {
   return value;
 }
 
-// Exact for every finite value.
 INLINE double widen_float16(uint16_t bits) {
   int exponent = bits >> 10 & 31, fraction = bits & 1023;
+  if (RARELY(exponent == 31)) // infinite or NaN
+    return double_of((uint64_t)(bits >> 15) << 63 | 0x7ffull << 52 | (uint64_t)fraction << 42);
   double unit = double_of((uint64_t)(1023 - 25 + GREATER(exponent, 1)) << 52);
   double magnitude = (exponent ? 1024 + fraction : fraction) * unit;
   return bits >> 15 ? -magnitude : magnitude;

@@ -28,6 +28,8 @@ INLINE vd roots_of(const Metric *metric, vd sums, Lanes wanted) {
     return vd_sqrt(sums);
   if (metric->root == NO_ROOT)
     return sums;
+  if (metric->root == HALVED)
+    return vd_min(vd_mul(sums, vd_set(0.5)), vd_set(2));
   double values[VD_LANES];
   vd_store(values, sums);
   for (; wanted; wanted &= wanted - 1)

@@ -22,6 +22,11 @@ typedef struct {
   int32_t *rows;
 } Pairs;
 
+INLINE void copy_pairs(Pairs to, Pairs from, size_t count) {
+  memcpy(to.keys, from.keys, count * sizeof *to.keys);
+  memcpy(to.rows, from.rows, count * sizeof *to.rows);
+}
+
 // Sorts by key, and equal keys by row. `spare` holds `count` pairs and is not touched past them;
 // `words` holds `count` words.
 void sort_pairs(Pairs pairs, size_t count, Pairs spare, int32_t *words);

@@ -34,11 +34,6 @@ INLINE Pairs pairs_from(Pairs pairs, size_t start) {
   return (Pairs){pairs.keys + start, pairs.rows + start};
 }
 
-INLINE void copy_pairs(Pairs to, Pairs from, size_t count) {
-  memcpy(to.keys, from.keys, count * sizeof *to.keys);
-  memcpy(to.rows, from.rows, count * sizeof *to.rows);
-}
-
 static void insertion_sort(Pairs pairs, size_t count) {
   for (size_t i = 1, j; i < count; i++) {
     int64_t key = pairs.keys[i];

@@ -54,6 +54,22 @@ INLINE pi pi_swap(pi a, int flip) {
   return flip ? _mm256_permutevar8x32_epi32(a, pi_xor(lanes, pi_set(flip))) : a;
 }
 
+INLINE pi pi_signs(pi a) { return _mm256_srai_epi32(a, 31); }
+
+INLINE pi pi_load_u16(const uint16_t *from) {
+  return _mm256_cvtepu16_epi32(_mm_loadu_si128((const __m128i *)from));
+}
+
+INLINE pi pi_load_u8(const uint8_t *from) {
+  return _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)from));
+}
+
+INLINE pi pi_load_low_words(const int64_t *from) {
+  __m256 even = _mm256_shuffle_ps(_mm256_castsi256_ps(pi_load(from)),
+                                  _mm256_castsi256_ps(pi_load(from + 4)), 0x88);
+  return _mm256_permute4x64_epi64(_mm256_castps_si256(even), 0xd8);
+}
+
 INLINE pi pi_load_high_words(const int64_t *from) {
   __m256 odd = _mm256_shuffle_ps(_mm256_castsi256_ps(pi_load(from)),
                                  _mm256_castsi256_ps(pi_load(from + 4)), 0xdd);

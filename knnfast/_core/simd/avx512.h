@@ -101,6 +101,21 @@ INLINE pi pi_swap(pi a, int flip) {
   return flip ? _mm512_permutexvar_epi32(pi_xor(lanes, pi_set(flip)), a) : a;
 }
 
+INLINE pi pi_signs(pi a) { return _mm512_srai_epi32(a, 31); }
+
+INLINE pi pi_load_u16(const uint16_t *from) {
+  return _mm512_cvtepu16_epi32(_mm256_loadu_si256((const __m256i *)from));
+}
+
+INLINE pi pi_load_u8(const uint8_t *from) {
+  return _mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)from));
+}
+
+INLINE pi pi_load_low_words(const int64_t *from) {
+  pi even = _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
+  return _mm512_permutex2var_epi32(pi_load(from), even, pi_load(from + 8));
+}
+
 INLINE pi pi_load_high_words(const int64_t *from) {
   pi odd = _mm512_setr_epi32(1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31);
   return _mm512_permutex2var_epi32(pi_load(from), odd, pi_load(from + 8));

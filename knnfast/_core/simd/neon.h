@@ -44,6 +44,20 @@ INLINE pi pi_swap(pi a, int flip) {
   return flip & 1 ? vrev64q_s32(a) : a;
 }
 
+INLINE pi pi_signs(pi a) { return vshrq_n_s32(a, 31); }
+INLINE pi pi_load_u16(const uint16_t *from) {
+  return vreinterpretq_s32_u32(vmovl_u16(vld1_u16(from)));
+}
+
+INLINE pi pi_load_u8(const uint8_t *from) {
+  uint32_t bytes;
+  memcpy(&bytes, from, sizeof bytes);
+  uint16x8_t halves = vmovl_u8(vreinterpret_u8_u32(vdup_n_u32(bytes)));
+  return vreinterpretq_s32_u32(vmovl_u16(vget_low_u16(halves)));
+}
+
+INLINE pi pi_load_low_words(const int64_t *from) { return vld2q_s32((const int32_t *)from).val[0]; }
+
 INLINE pi pi_load_high_words(const int64_t *from) {
   return vld2q_s32((const int32_t *)from).val[1];
 }

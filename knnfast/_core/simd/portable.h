@@ -39,6 +39,10 @@ INLINE pd pd_blend(Lanes chosen, pd a, pd b) { return chosen ? b : a; }
 
 INLINE pi pi_set(int32_t value) { return value; }
 INLINE pi pi_load(const int32_t *from) { return *from; }
+INLINE pi pi_load_u16(const uint16_t *from) { return *from; }
+INLINE pi pi_load_u8(const uint8_t *from) { return *from; }
+INLINE pi pi_signs(pi a) { return -(a < 0); }
+INLINE pi pi_load_low_words(const int64_t *from) { return (pi)*from; }
 INLINE pi pi_load_high_words(const int64_t *from) { return (pi)(*from >> 32); }
 INLINE void pi_store(int32_t *to, pi a) { *to = a; }
 #define pi_store_chosen(to, a, chosen) pi_store(to, a)

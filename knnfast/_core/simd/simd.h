@@ -114,7 +114,12 @@ BY_PARTS(vd, vd_load_u8, (const uint8_t *from), pd_load_u8(from + i * PD_LANES))
 VECTOR(vi, pi, int32_t)
 LANE_BY_LANE(vi, pi, xor)
 COMPARISON(vi, pi, lt)
-// The upper halves of 16 keys of 64 bits.
+// All ones in the negative lanes, and zero in the others.
+BY_PARTS(vi, vi_signs, (vi a), pi_signs(a.part[i]))
+BY_PARTS(vi, vi_load_u16, (const uint16_t *from), pi_load_u16(from + i * PI_LANES))
+BY_PARTS(vi, vi_load_u8, (const uint8_t *from), pi_load_u8(from + i * PI_LANES))
+// The lower and upper halves of 16 keys of 64 bits.
+BY_PARTS(vi, vi_load_low_words, (const int64_t *from), pi_load_low_words(from + i * PI_LANES))
 BY_PARTS(vi, vi_load_high_words, (const int64_t *from), pi_load_high_words(from + i * PI_LANES))
 // clang-format on
 

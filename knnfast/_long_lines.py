@@ -1,0 +1,101 @@
+"""Selecting in a line of values that is too long for one uninterruptible call on one thread.
+
+Each segment of the line yields its own candidates, and these are sorted in runs and merged.
+"""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from knnfast._core.selection import Lines, merge_runs, sort_runs
+from knnfast._memory import require_memory
+from knnfast._threads import run_chunks
+
+Pairs = tuple[NDArray[np.int64], NDArray[np.int32]]  # keys, and their indices
+Bound = tuple[int, int]  # the last key that is wanted, and the last index with that key
+
+LONGEST_WHOLE_LINE = 2**20
+SEGMENT = 2**20
+RUN = 2**18
+# One value in this many is sampled. A k below it leaves too few candidates to need a bound.
+SAMPLED_EVERY = 1024
+# How far past its expected rank a sampled bound is taken, in standard deviations.
+MARGIN = 4
+NO_BOUND = 2**63 - 1, 2**31
+
+
+def select_in_long_line(
+    line: NDArray[Any],
+    largest: bool,
+    values: NDArray[Any],
+    indices: NDArray[np.intp],
+    workers: int | None,
+) -> None:
+    k = len(values)
+    require_memory(k * (32 + line.itemsize), "the selection", "ask for a smaller k")
+    pairs = _candidates(line, k, largest, _sampled_bound(line, k, largest), workers)
+    if len(pairs[0]) < k:
+        pairs = _candidates(line, k, largest, NO_BOUND, workers)
+    chosen = _sorted(pairs, workers)[1]
+
+    def report(start: int, stop: int) -> None:
+        indices[start:stop] = chosen[start:stop]
+        values[start:stop] = line[indices[start:stop]]
+
+    run_chunks(report, k, workers, 3e-9)
+
+
+def _sampled_bound(line: NDArray[Any], k: int, largest: bool) -> Bound:
+    """A bound that a few more than k values meet, but for a chance of about 1 in 30,000.
+
+    The sample is random, so that no input is slow. The answer does not depend on it.
+    """
+    size, expected = len(line) // SAMPLED_EVERY, k / SAMPLED_EVERY
+    rank = int(expected + MARGIN * (math.sqrt(expected) + 1))
+    if k < SAMPLED_EVERY or rank >= size:
+        return NO_BOUND
+    places = np.arange(size) * SAMPLED_EVERY
+    places += np.random.default_rng().integers(SAMPLED_EVERY, size=size)
+    keys, sampled = _sorted(Lines(line[places], largest).candidates(rank + 1, NO_BOUND[0]), 1)
+    return int(keys[rank]), int(places[sampled[rank]])
+
+
+def _candidates(
+    line: NDArray[Any], k: int, largest: bool, bound: Bound, workers: int | None
+) -> Pairs:
+    """Pairs, in the order of their indices, that include the k first of those within the bound."""
+    found: dict[int, Pairs] = {}
+    last_key, last_index = bound
+
+    def search(start: int, stop: int) -> None:
+        for first in range(start, stop, SEGMENT):
+            segment = line[first : first + SEGMENT]
+            if (key := last_key - (first > last_index)) >= -(2**63):
+                found[first] = Lines(segment, largest).candidates(min(k, len(segment)), key)
+
+    run_chunks(search, len(line), workers, 2e-11 * line.itemsize + 2e-9 * k / len(line), SEGMENT)
+    keys, indices = _empty_pairs(sum(len(pairs[0]) for pairs in found.values()))
+    start = 0
+    for first in sorted(found):
+        some_keys, some_indices = found.pop(first)
+        span = slice(start, start := start + len(some_keys))
+        keys[span] = some_keys
+        np.add(some_indices, first, out=indices[span])
+    return keys, indices
+
+
+def _empty_pairs(count: int) -> Pairs:
+    return np.empty(count, np.int64), np.empty(count, np.int32)
+
+
+def _sorted(pairs: Pairs, workers: int | None) -> Pairs:
+    count, run = len(pairs[0]), RUN
+    run_chunks(partial(sort_runs, pairs, run), count, workers, 6e-9, run)
+    spare = _empty_pairs(count if count > run else 0)
+    while run < count:
+        run_chunks(partial(merge_runs, pairs, spare, run), count, workers, 2e-9)
+        pairs, spare, run = spare, pairs, 2 * run
+    return pairs
