@@ -14,6 +14,7 @@ COLLECTOR = ["collector", "distance", "select", "sort"]
 # Each binding, and the kernels that it links.
 MODULES = {
     "base": ["points"],
+    "containers": [],
     "merge": [],
     "ranges": ["ranges_find", "ranges_write", "ranges_bins", *COLLECTOR],
     "scan": ["scan_search", "scan_direct", "points", *COLLECTOR],

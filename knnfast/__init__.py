@@ -20,11 +20,13 @@ from knnfast._search import knn
 from knnfast._select import Selection, select_k
 from knnfast._version import __version__
 from knnfast.learn import choose_k, class_probabilities, classify, condense, edit, regress
+from knnfast.spatial import KDTree
 
 __all__ = [
     "MISSING",
     "Hits",
     "Index",
+    "KDTree",
     "Neighbors",
     "Selection",
     "__version__",

@@ -16,6 +16,7 @@ from knnfast._engines import Engine
 from knnfast._memory import ALWAYS_FITS, available_bytes, require_memory
 from knnfast._results import Hits, Neighbors
 from knnfast._tree import TreeEngine
+from knnfast._tree_ranges import Queries
 
 Radii = float | NDArray[np.float64]
 Mask = NDArray[np.bool_] | None
@@ -44,7 +45,7 @@ def nearest(
 def count(
     engine: Engine,
     measure: Measure,
-    queries: Points | None,
+    queries: Queries,
     radii: Radii,
     mask: Mask = None,
     workers: int | None = None,
@@ -55,15 +56,19 @@ def count(
     if isinstance(engine, TreeEngine):
         _tree_ranges.count(engine, search, queries, workers)
     else:
-        engine.run(search, queries, workers)
+        _scan(engine, search, queries, workers)
     return search.indices
 
 
 def _counting(
-    engine: Engine, measure: Measure, queries: Points | None, radii: Radii, mask: Mask, skip: Skip
+    engine: Engine, measure: Measure, queries: Queries, radii: Radii, mask: Mask, skip: Skip
 ) -> Search:
     counts = np.empty(len(engine) if queries is None else len(queries), np.intp)
     return Search("count", measure, counts, None, 0, radii, mask, skip if queries is None else None)
+
+
+def _scan(engine: Engine, search: Search, queries: Queries, workers: int | None) -> None:
+    engine.run(search, queries.points() if isinstance(queries, TreeEngine) else queries, workers)
 
 
 class _Room:
@@ -104,7 +109,7 @@ class _Room:
 def within(
     engine: Engine,
     measure: Measure,
-    queries: Points | None,
+    queries: Queries,
     radii: Radii,
     mask: Mask = None,
     workers: int | None = None,
@@ -127,7 +132,7 @@ def within(
         if logs is None:
             skip: Skip = "own" if queries is None else None
             search = filling(radii=radii, mask=mask, skip=skip, by_row=by_row or not measured)
-            engine.run(search, queries, workers)
+            _scan(engine, search, queries, workers)
         else:
             _tree_ranges.write(logs, filling(by_row=by_row), workers)
     return Hits(offsets, indices, np.empty(0) if distances is None else distances)
@@ -136,14 +141,14 @@ def within(
 def _count_and_keep(
     engine: Engine,
     counting: Search,
-    queries: Points | None,
+    queries: Queries,
     workers: int | None,
     of_rows: bool,
     room: _Room,
 ) -> list[HitLog] | None:
     if isinstance(engine, TreeEngine):
         return _tree_ranges.find(engine, counting, queries, workers, of_rows, room.foresee)
-    engine.run(counting, queries, workers)
+    _scan(engine, counting, queries, workers)
     return None
 
 

@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from knnfast._checks import Points
+from knnfast._core import ranges
 from knnfast._core.base import Measure, Search
 from knnfast._core.ranges import GROUP_SIZE, Groups, Histogram, HitLog
+from knnfast._engines import Engine
 from knnfast._threads import run_chunks
 from knnfast._tree import TreeEngine
 
@@ -17,16 +19,29 @@ from knnfast._tree import TreeEngine
 SECONDS_A_QUERY = 2e-7
 SECONDS_A_HIT = 4e-9
 
+# Another tree serves for its points, which are already placed and in a good order.
+Queries = Points | TreeEngine | None
 Weights = tuple[NDArray[np.float64], NDArray[np.float64]]
 
 
 def _groups(
-    engine: TreeEngine, measure: Measure, queries: Points | None, workers: int | None
+    engine: TreeEngine, measure: Measure, queries: Queries, workers: int | None
 ) -> Iterator[Groups]:
-    return (Groups(engine.tree, *batch) for batch in engine.batches(measure, queries, workers))
+    if isinstance(queries, TreeEngine):
+        yield Groups(engine.tree, queries.tree, None, 0)
+        return
+    for slab, order, first_slot in engine.batches(measure, queries, workers):
+        yield Groups(engine.tree, engine.tree if slab is None else slab, order, first_slot)
 
 
-def count(engine: TreeEngine, search: Search, queries: Points | None, workers: int | None) -> None:
+def near_one(engine: Engine, measure: Measure, query: object, radius: object, listed: bool) -> Any:
+    """A short way to the rows near one unchecked point, or to their count. None declines."""
+    if isinstance(engine, TreeEngine):
+        return ranges.near_one(engine.tree, measure, query, radius, listed)
+    return None
+
+
+def count(engine: TreeEngine, search: Search, queries: Queries, workers: int | None) -> None:
     for groups in _groups(engine, search.measure, queries, workers):
         run_chunks(partial(groups.count, search), len(groups), workers, SECONDS_A_QUERY, GROUP_SIZE)
 
@@ -34,7 +49,7 @@ def count(engine: TreeEngine, search: Search, queries: Points | None, workers: i
 def find(
     engine: TreeEngine,
     search: Search,
-    queries: Points | None,
+    queries: Queries,
     workers: int | None,
     of_rows: bool,
     foresee: Callable[[float], None],
@@ -70,7 +85,7 @@ def write(logs: list[HitLog], search: Search, workers: int | None, as_pairs: boo
 def histogram(
     engine: TreeEngine,
     measure: Measure,
-    queries: Points | None,
+    queries: Queries,
     radii: NDArray[np.float64],
     weights: Weights | None = None,
 ) -> NDArray[Any]:

@@ -12,7 +12,7 @@ class Groups:
     def __init__(
         self,
         tree: Tree,
-        queries: NDArray[Any] | None,
+        queries: NDArray[Any] | Tree,
         order: NDArray[np.int32] | None,
         first_slot: int,
     ) -> None: ...
@@ -26,6 +26,10 @@ class HitLog:
     stop: int
     hits: int
     def write(self, search: Search, as_pairs: bool) -> None: ...
+
+def near_one(
+    tree: Tree, measure: Measure, query: object, radius: object, listed: bool
+) -> list[int] | int | None: ...
 
 class Histogram:
     def __init__(

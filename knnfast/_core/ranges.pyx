@@ -6,14 +6,17 @@ from libc.stdlib cimport free
 import numpy as np
 
 from knnfast._core.base cimport (
+    COUNT,
     Measure,
     Metric,
     Request,
     Search,
+    SmallSearch,
     Status,
     address,
     check,
     points_of,
+    small_search,
     target,
 )
 from knnfast._core.tree cimport Batch, CTree, Tree
@@ -54,8 +57,8 @@ GROUP_SIZE = GROUP
 
 
 cdef class Groups:
-    """A batch of queries for a tree, or the tree's own points. Its searches take a range of the
-    queries, and may stop early."""
+    """Queries for a tree: an array, or a tree's points. Searches take a range of them, and may
+    stop early."""
 
     cdef Tree tree
     cdef Batch batch
@@ -63,7 +66,9 @@ cdef class Groups:
 
     def __init__(self, Tree tree not None, queries, order, size_t first_slot):
         self.tree, self.queries, self.order = tree, queries, order
-        self.batch.queries = tree.tree.points if queries is None else points_of(queries)
+        self.batch.queries = (
+            (<Tree>queries).tree.points if isinstance(queries, Tree) else points_of(queries)
+        )
         self.batch.order = <const int32_t *>address(order)
         self.batch.first_slot = first_slot
 
@@ -120,6 +125,33 @@ cdef class HitLog:
                 tree, &search.request, batch, self.start, self.stop, &self.log, as_pairs
             )
         check(status)
+
+
+def near_one(Tree tree not None, Measure measure not None, query, radius, bint listed):
+    """For an Lp metric. Gives None for arguments that need converting or an error message."""
+    if not (isinstance(radius, float) or type(radius) is int) or not radius >= 0:
+        return None
+    cdef const CTree *searched = &tree.tree
+    cdef SmallSearch search = small_search(
+        measure, query, 1, searched.points.count, searched.points.dims
+    )
+    if search is None or search.found[1].ndim != 1:
+        return None
+    cdef double inclusive = radius
+    search.request.goal, search.request.radii = COUNT, &inclusive
+    cdef Batch batch = Batch(search.queries, NULL, 0, False)
+    cdef HitLog log = HitLog.__new__(HitLog)
+    cdef size_t reached = 0, hit
+    cdef Status status
+    log.log.of_rows = True
+    with nogil:
+        status = find_hits_on(target())(
+            searched, &search.request, &batch, &reached, 1, &log.log if listed else NULL
+        )
+    check(status)
+    if listed:  # all that a group of one has found is its own
+        return [log.log.words[1 + hit] for hit in range(log.log.hits)]
+    return search.request.indices[0]
 
 
 cdef class Histogram:

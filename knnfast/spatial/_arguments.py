@@ -1,0 +1,112 @@
+"""SciPy's conventions for arguments. Errors keep the words that SciPy's have."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from knnfast._checks import Points, as_array, as_floats, as_points, as_radii, refuse_first
+from knnfast._threads import check_workers
+from knnfast._tree_ranges import Weights
+
+
+def _as_real(values: ArrayLike, name: str) -> NDArray[Any]:
+    try:
+        return as_array(values, name)
+    except TypeError as error:
+        if np.iscomplexobj(values):
+            raise TypeError(f"a KDTree does not work with complex data: {error}") from None
+        raise
+
+
+def _as_finite(matrix: NDArray[Any], name: str) -> Points:
+    try:
+        return as_points(matrix, name)
+    except ValueError as error:
+        raise ValueError(f"{name} must be finite points: {error}") from None
+
+
+def as_data(data: ArrayLike) -> Points:
+    array = _as_real(data, "data")
+    if array.ndim != 2:
+        raise ValueError(f"data must be of shape (n, m), a row for each point, not {array.shape}")
+    return _as_finite(array, "data")
+
+
+def as_boxsize(boxsize: ArrayLike, dims: int) -> NDArray[np.float64]:
+    sizes = as_array(boxsize, "boxsize")
+    return as_floats(sizes[0] if sizes.shape == (1,) else sizes, "boxsize", dims, "column")
+
+
+def check_inside_box(points: Points, periods: NDArray[np.float64]) -> None:
+    """A value of exactly the period is let in, as ``np.mod`` rounds tiny negative ones up to it."""
+    if len(points) and (points.min() < 0 or float(points.max()) > periods.min()):
+        outside = ((points < 0) | (points > periods)) & (periods > 0)
+        if outside.any():
+            refuse_first(outside, "data", "a value outside of the periodic box (np.mod wraps it)")
+
+
+def as_x(x: ArrayLike, dims: int) -> tuple[Points, tuple[int, ...]]:
+    """The queries as a matrix, and their leading shape."""
+    array = np.atleast_1d(_as_real(x, "x"))
+    if array.shape[-1] != dims:
+        raise ValueError(f"x must consist of vectors of length {dims} but has shape {array.shape}")
+    return _as_finite(array.reshape(-1, dims), "x"), array.shape[:-1]
+
+
+def as_ranks(k: Any) -> int | NDArray[np.intp]:
+    """A number of neighbours, or which of them, counting from 1."""
+    if type(k) is int and k > 0:
+        return k
+    ranks = np.asarray(k)
+    if ranks.ndim > 1 or ranks.dtype.kind not in "iufb" or not ranks.size or (ranks % 1).any():
+        raise ValueError(f"k must be an integer or a sequence of integers, but is {k!r}")
+    if ranks.min() < 1:
+        raise ValueError(f"k must be at least 1, but is {k!r}")
+    return ranks.astype(np.intp) if ranks.ndim else int(ranks)
+
+
+def as_radius(r: ArrayLike, name: str) -> float:
+    if not isinstance(r, float) and np.ndim(r):
+        raise TypeError(f"{name} must be one number, but has shape {np.shape(r)}")
+    return float(as_radii(r, name, 1))
+
+
+def as_radius_each(r: ArrayLike, shape: tuple[int, ...]) -> float | NDArray[np.float64]:
+    if isinstance(r, float) or not np.ndim(r):
+        return as_radius(r, "r")
+    try:
+        radii = np.broadcast_to(as_array(r, "r"), shape)
+    except ValueError:
+        raise ValueError(f"r has shape {np.shape(r)}, but the points have shape {shape}") from None
+    return as_radii(radii.ravel(), "r", radii.size)
+
+
+def as_bin_edges(r: ArrayLike, cumulative: bool) -> NDArray[np.float64]:
+    if np.ndim(r) > 1:
+        raise ValueError("r must be either a single value or a one-dimensional array of values")
+    radii = np.asarray(as_radii(np.atleast_1d(r), "r", np.size(r)))
+    if not cumulative and (radii[1:] < radii[:-1]).any():
+        raise ValueError("r must be non-decreasing when cumulative is False")
+    return radii
+
+
+def as_weights(weights: Any, counts: tuple[int, int], one_tree: bool) -> Weights | None:
+    """The weights of both trees' points, or None if neither has any."""
+    if not isinstance(weights, tuple):
+        if weights is not None and not one_tree:
+            raise ValueError("two different trees need a tuple of weights, one entry for each")
+        weights = weights, weights
+    if len(weights) != 2:
+        raise ValueError(f"a tuple of weights must have 2 entries, but has {len(weights)}")
+    if weights[0] is None and weights[1] is None:
+        return None
+    own, others = (
+        as_floats(1.0 if each is None else each, "weights", count, "point")
+        for each, count in zip(weights, counts, strict=True)
+    )
+    return own, others
+
+
+def as_workers(workers: int | None) -> int:
+    return check_workers(workers) or 1

@@ -1,0 +1,41 @@
+"""Counting the pairs between two sets of points."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from knnfast import _queries, _tree_ranges
+from knnfast._core.base import Measure
+from knnfast._tree_ranges import Weights
+from knnfast.spatial._space import Space
+
+
+def count_pairs(
+    own: Space,
+    other: Space,
+    measure: Measure,
+    radii: NDArray[np.float64],
+    weights: Weights | None,
+    cumulative: bool,
+) -> NDArray[Any]:
+    """The ordered pairs within each radius, or unless ``cumulative``, within it and no earlier."""
+    if own.count > other.count:  # the work goes by the number of queries
+        own, other, weights = other, own, weights and weights[::-1]
+    if len(radii) <= 1 and weights is None:
+        queries = own.as_queries
+        counts = (_queries.count(other.engine, measure, queries, r, None, 1) for r in radii)
+        return np.array([each.sum() for each in counts], np.intp)
+    ascending = np.sort(radii)
+    totals = _histogram(own, other, measure, ascending, weights) if len(radii) else np.empty(0)
+    return np.cumsum(totals)[np.searchsorted(ascending, radii)] if cumulative else totals
+
+
+def _histogram(
+    own: Space, other: Space, measure: Measure, radii: NDArray[np.float64], weights: Weights | None
+) -> NDArray[Any]:
+    if own is not other or (weights and not np.array_equal(*weights)):
+        return _tree_ranges.histogram(other.tree_engine, measure, own.as_queries, radii, weights)
+    totals = 2 * _tree_ranges.histogram(own.tree_engine, measure, None, radii, weights)
+    totals[0] += np.square(weights[0]).sum() if weights else own.count  # each point with itself
+    return totals

@@ -1,0 +1,78 @@
+"""What a tree holds: its engine, its box, and what is made from them on first use."""
+
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from knnfast._checks import Points
+from knnfast._core.base import Measure
+from knnfast._engines import build_engine
+from knnfast._metrics import placed, resolve_metric, with_periods
+from knnfast._tree import TreeEngine
+from knnfast.spatial._arguments import check_inside_box
+from knnfast.spatial._nodes import Layout
+
+OPEN_EUCLIDEAN = resolve_metric(None, None)
+
+Array = TypeVar("Array", bound=NDArray[Any])
+
+
+def _read_only(array: Array) -> Array:
+    array.flags.writeable = False
+    return array
+
+
+class Space:
+    def __init__(self, points: Points, leafsize: int, boxsize: NDArray[np.float64] | None) -> None:
+        self.count: int = len(points)
+        self.dims: int = points.shape[1]
+        self.leafsize = leafsize
+        self.boxsize = None if boxsize is None else _read_only(boxsize)
+        self.euclidean = with_periods(OPEN_EUCLIDEAN, boxsize, self.dims)
+        if self.euclidean.periods is not None:
+            check_inside_box(points, self.euclidean.periods)
+        self.engine = build_engine(points, self.euclidean, workers=1)
+
+    def measure(self, p: float) -> Measure:
+        if p == 2:
+            return self.euclidean
+        open_measure = resolve_metric(None, p)
+        return Measure(open_measure.name, open_measure.p, self.euclidean.periods)
+
+    def in_box_of(self, other: "Space") -> "Space":
+        """These points, wrapped into the other's periodic box if it has a different one."""
+        if other.dims != self.dims:
+            raise ValueError(
+                f"the trees have different dimensionality: {other.dims} and {self.dims}"
+            )
+        periods = other.euclidean.periods
+        if periods is None or np.array_equal(periods, self.boxsize):
+            return self
+        return Space(placed(self.engine.points(), other.euclidean, 1), self.leafsize, periods)
+
+    @property
+    def as_queries(self) -> Points | TreeEngine:
+        return self.engine if isinstance(self.engine, TreeEngine) else self.engine.points()
+
+    @cached_property
+    def tree_engine(self) -> TreeEngine:
+        """A tree even where a scan serves the other searches."""
+        if isinstance(self.engine, TreeEngine):
+            return self.engine
+        return TreeEngine(self.engine.points(), self.euclidean, workers=1)
+
+    @cached_property
+    def data(self) -> NDArray[np.float64]:
+        return _read_only(np.asarray(self.engine.points(), np.float64).view())
+
+    @cached_property
+    def corners(self) -> NDArray[np.float64]:
+        """The least and the greatest value of each column."""
+        data = self.data if self.count else np.zeros((1, self.dims))
+        return _read_only(np.array([data.min(axis=0), data.max(axis=0)]))
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.data, self.leafsize)
