@@ -11,14 +11,15 @@ from setuptools.command.build_ext import build_ext
 
 CORE = Path("knnfast", "_core")
 COLLECTOR = ["collector", "distance", "select", "sort"]
+CODES = ["code_tile", "codes_encode", "codes_frames", "codes_cells"]
 # Each binding, and the kernels that it links.
 MODULES = {
     "base": ["points"],
     "containers": [],
     "merge": [],
     "ranges": ["ranges_find", "ranges_write", "ranges_bins", *COLLECTOR],
-    "scan": ["scan_search", "scan_direct", "points", *COLLECTOR],
     "pairwise": ["all_pairs", "distance", "points"],
+    "scan": [*CODES, "scan_search", "scan_screen", "scan_direct", "points", *COLLECTOR],
     "selection": ["top_k", "top_k_merge", "select", "sort"],
     "tree": ["tree_split", "tree_fill", "tree_search", "tree_packets", *COLLECTOR],
 }
@@ -46,6 +47,17 @@ def targets(msvc: bool) -> dict[str, list[str]]:
     return {"portable": []}
 
 
+def extra_tiles(msvc: bool) -> list[tuple[str, str, str, list[str]]]:
+    """The code tiles that only some CPUs of a target have: source, name, target and flags."""
+    vnni, amx, dot = ["-mavx512vnni"], ["-mamx-tile", "-mamx-int8"], ["-march=armv8.2-a+dotprod"]
+    tiles = [
+        ("code_tile", "vnni", "avx512", [] if msvc else vnni),
+        ("code_tile_amx", "amx", "avx512", [] if msvc else amx),
+        ("code_tile", "dot", "neon", [] if msvc else dot),
+    ]
+    return [tile for tile in tiles if tile[2] in targets(msvc)]
+
+
 class BuildKernels(build_ext):
     def build_extensions(self) -> None:
         msvc = self.compiler.compiler_type == "msvc"
@@ -53,20 +65,25 @@ class BuildKernels(build_ext):
             self.compiler.initialize()  # not safe to leave to the threads
         always, flags = MSVC_ALWAYS if msvc else GCC_ALWAYS, targets(msvc)
 
-        def compile_kernel(kernel: str, target: str) -> str:
+        def compile_kernel(kernel: str, name: str, target: str, more_flags: list[str]) -> str:
             return self.compiler.compile(
                 [str(CORE / f"{kernel}.c")],
-                output_dir=str(Path(self.build_temp, target)),
-                macros=[("TARGET", target), (f"TARGET_{target}", "1")],
-                extra_postargs=always + flags[target],
+                output_dir=str(Path(self.build_temp, name)),
+                macros=[("TARGET", name), (f"TARGET_{name}", "1"), (f"TARGET_{target}", "1")],
+                extra_postargs=always + flags[target] + more_flags,
             )[0]
 
         kernels = sorted({kernel for each in MODULES.values() for kernel in each})
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            objects = {(k, t): pool.submit(compile_kernel, k, t) for k in kernels for t in flags}
+            objects = {
+                (k, t): pool.submit(compile_kernel, k, t, t, []) for k in kernels for t in flags
+            }
+            tiles = [pool.submit(compile_kernel, *tile) for tile in extra_tiles(msvc)]
         for extension in self.extensions:
             linked = MODULES[extension.name.rpartition(".")[2]]
             extension.extra_objects = [objects[k, t].result() for k in linked for t in flags]
+            if "code_tile" in linked:
+                extension.extra_objects += [tile.result() for tile in tiles]
             extension.extra_compile_args = [] if msvc else ["-O2", "-g0"]
         self.parallel = True
         super().build_extensions()

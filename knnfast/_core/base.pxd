@@ -70,6 +70,7 @@ cdef extern from "request.h" nogil:
 
 cdef int target() noexcept nogil
 cdef void *address(array) except? NULL
+cdef object aligned(size_t size)
 cdef Points points_of(array) except *
 cdef int check(Status status) except -1
 
@@ -85,7 +86,7 @@ cdef class Search:
     cdef Request request
     cdef double radius
     cdef readonly Measure measure
-    cdef readonly str goal
+    cdef readonly str goal, skip
     cdef readonly size_t k
     cdef readonly object radii, mask, distances, indices, offsets
 

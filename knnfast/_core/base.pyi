@@ -21,6 +21,7 @@ class Measure:
 
 class Search:
     goal: Literal["nearest", "count", "within"]
+    skip: Literal["own", "up_to_own"] | None
     measure: Measure
     k: int
     radii: float | NDArray[np.float64]

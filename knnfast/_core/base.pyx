@@ -10,7 +10,7 @@ from cpython.buffer cimport (
 )
 from libc.math cimport INFINITY, floor
 
-from numpy import array as new_array, dtype, empty, intp, ndarray
+from numpy import array as new_array, dtype, empty, intp, ndarray, uint8
 
 
 cdef extern from "cpu.h" nogil:
@@ -52,6 +52,16 @@ cdef void *address(array) except? NULL:
     PyObject_GetBuffer(array, &view, PyBUF_SIMPLE)
     PyBuffer_Release(&view)
     return view.buf
+
+
+cdef enum:
+    CACHE_LINE = 64
+
+
+cdef object aligned(size_t size):
+    """Bytes that start a cache line, with room for a vector to overhang them."""
+    memory = empty(size + 2 * CACHE_LINE, uint8)
+    return memory[-<size_t>address(memory) % CACHE_LINE:]
 
 
 cdef Points points_of(array) except *:
@@ -149,7 +159,7 @@ cdef class Search:
         bint by_row=False,
     ):
         self.goal, self.measure, self.k, self.radii, self.mask = goal, measure, k, radii, mask
-        self.distances, self.indices, self.offsets = distances, indices, offsets
+        self.distances, self.indices, self.offsets, self.skip = distances, indices, offsets, skip
 
         cdef Request *request = &self.request
         request.goal = NEAREST if goal == "nearest" else COUNT if goal == "count" else WITHIN

@@ -3,6 +3,13 @@
 
 #include "request.h"
 
+// Points are taken a stripe at a time: one vector holds a bit for each of them.
+enum { STRIPE = 512, STRIPE_BLOCKS = STRIPE / BLOCK };
+
+typedef struct {
+  uint16_t block[STRIPE_BLOCKS];
+} StripeLanes;
+
 // A long call asks now and then whether it should stop, so that Ctrl-C is prompt.
 typedef struct {
   bool (*interrupted)(void *context);
@@ -16,6 +23,3 @@ typedef struct {
   size_t part, parts;
   Watch watch;
 } Share;
-
-// An interrupted scan returns SUCCESS, and leaves its answers unfinished.
-KERNEL(Status, scan, (const Source *data, const Request *request, const Share *share));

@@ -1,9 +1,48 @@
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
-from knnfast._core.base import Search
+from knnfast._core.base import Measure, Search
+
+CELL_LIMIT: int
+
+def tiles() -> list[str]: ...
+def can_be_coded(measure: Measure, dims: int) -> bool: ...
+
+class Codes:
+    cell_count: int
+    blocks: int
+    def __init__(
+        self,
+        data: NDArray[Any],
+        measure: Measure,
+        tile: str,
+        labels: NDArray[np.uint8] | None = None,
+    ) -> None: ...
+    def fit_frames(self, start: int, stop: int) -> None: ...
+    def encode(self, start: int, stop: int) -> None: ...
+    def finish(self) -> None: ...
+    def pick_seeds(self, count: int) -> tuple[NDArray[np.int32], NDArray[np.float64]]: ...
+    def label(
+        self,
+        seeds: NDArray[np.int32],
+        data: NDArray[Any],
+        labels: NDArray[np.uint8],
+        start: int,
+        stop: int,
+    ) -> None: ...
 
 class Scan:
-    def __init__(self, data: NDArray[Any], search: Search, queries: NDArray[Any]) -> None: ...
-    def run(self, start: int, stop: int) -> None: ...
+    def __init__(self, data: NDArray[Any], codes: Codes | None, queries: NDArray[Any]) -> None: ...
+    def run(self, search: Search, part: int, parts: int, start: int, stop: int) -> None: ...
+
+def nearest_to_few(
+    data: NDArray[Any],
+    codes: Codes | None,
+    measure: Measure,
+    queries: object,
+    k: object,
+    mask: NDArray[np.bool_] | None,
+    most: float,
+) -> tuple[NDArray[np.float64], NDArray[np.intp]] | None: ...

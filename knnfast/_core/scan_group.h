@@ -5,13 +5,6 @@
 #include "gather.h"
 #include "scan.h"
 
-// Points are taken a stripe at a time: one vector holds a bit for each of them.
-enum { STRIPE = 512, STRIPE_BLOCKS = STRIPE / BLOCK };
-
-typedef struct {
-  uint16_t block[STRIPE_BLOCKS];
-} StripeLanes;
-
 // Some positions, and the row at each position, or NULL if positions are rows.
 typedef struct {
   const int32_t *order;
@@ -41,6 +34,17 @@ INLINE bool keep_going(Group *group, size_t work) {
     group->interrupted |= watch->interrupted(watch->context);
   }
   return !group->interrupted;
+}
+
+// The part of a span that is this thread's, less any rows that no query of the group may find.
+INLINE Span share_of(const Group *group, Span span) {
+  const Share *share = group->share;
+  size_t step = round_up((span.stop - span.start) / share->parts + 1, 2 * BLOCK);
+  span.start += share->part * step;
+  span.stop = LESSER(span.stop, span.start + step);
+  if (group->request->skip == SKIP_UP_TO_OWN_ROW && !span.order)
+    span.start = GREATER(span.start, group->collectors->slot / STRIPE * STRIPE);
+  return span;
 }
 
 INLINE vi rows_at(Span span, size_t position) {

@@ -10,8 +10,8 @@
 // KERNEL declares every build of a function. Kernels define and call `TARGETED(name)`; the
 // bindings call `name_on(target)`, where targets are numbered as in TARGET_NAMES.
 #if defined(__x86_64__) || defined(_M_X64)
-#define TARGET_NAMES "portable avx2 avx512"
-#define EVERY_BUILD(name) name##_portable, name##_avx2, name##_avx512
+#define TARGET_NAMES "portable avx2 avx512 amx" // only the code tile has a build for AMX
+#define EVERY_BUILD(name) name##_portable, name##_avx2, name##_avx512, name##_avx512
 #elif defined(__aarch64__) || defined(_M_ARM64)
 #define TARGET_NAMES "portable neon"
 #define EVERY_BUILD(name) name##_portable, name##_neon

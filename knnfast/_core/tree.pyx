@@ -15,6 +15,7 @@ from knnfast._core.base cimport (
     SmallSearch,
     Status,
     address,
+    aligned,
     check,
     points_of,
     small_search,
@@ -53,15 +54,6 @@ cdef extern from "tree.h" nogil:
 
 SPLIT_RULES = ("spread", "variance", "cycle")
 BLOCK_SIZE = BLOCK
-
-cdef enum:
-    CACHE_LINE = 64
-
-
-cdef object aligned(size_t size):
-    """Bytes that start a cache line, with room for a vector to overhang them."""
-    memory = np.empty(size + 2 * CACHE_LINE, np.uint8)
-    return memory[-<size_t>address(memory) % CACHE_LINE:]
 
 
 cdef size_t stride_for(size_t count) noexcept:
