@@ -30,6 +30,14 @@ def as_count(value: Any, name: str) -> int:
     return count
 
 
+def as_k(value: Any, rows: int, own_row_left_out: bool) -> int:
+    k = as_count(value, "k")
+    if k > rows - own_row_left_out:
+        others = " and a row is not its own neighbour" if own_row_left_out else ""
+        raise ValueError(f"k is {k}, but there are only {rows} points{others}")
+    return k
+
+
 def as_choice(value: Any, name: str, choices: tuple[str, ...]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, but is {value!r}")

@@ -11,8 +11,8 @@ from knnfast._checks import (
     Points,
     as_array,
     as_choice,
-    as_count,
     as_floats,
+    as_k,
     as_mask,
     as_matrix,
     as_queries,
@@ -233,10 +233,7 @@ class Index:
             if few is not None:
                 return tuple.__new__(Neighbors, few)  # half the time of Neighbors(*few)
         view, points, single, count = self._prepare(queries)
-        k = as_count(k, "k")
-        if k > view.size - (points is None):
-            others = " and a row is not its own neighbour" if points is None else ""
-            raise ValueError(f"k is {k}, but there are only {view.size} points{others}")
+        k = as_k(k, view.size, points is None)
         radii = math.inf if max_distance is None else as_radii(max_distance, "max_distance", count)
         found = view.nearest(points, k, radii, _mask(mask, view), workers)
         return Neighbors(found.distances[0], found.indices[0]) if single else found
