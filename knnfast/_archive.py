@@ -4,10 +4,9 @@
 not hold, and every array is checked against its CRC.
 """
 
-import io
 import math
 import os
-import tokenize
+import re
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -15,15 +14,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from knnfast._files import whole_file
 
-# What zipfile and NumPy's header parser raise for bytes that they cannot make sense of.
+# What zipfile raises for bytes that it cannot make sense of.
 ZIP_FAULTS = (zipfile.BadZipFile, EOFError, RuntimeError, UnicodeDecodeError)
-HEADER_FAULTS = (ValueError, TypeError, SyntaxError, RecursionError, tokenize.TokenError)
-LONGEST_HEADER = 256
+# A version 1.0 header of the .npy format, as NumPy writes it for numbers or short text.
+NPY_HEADER = re.compile(
+    rb"\x93NUMPY\x01\x00..\{'descr': '([<>|](?:f[248]|[iu][1248]|U[1-9]\d?))', "
+    rb"'fortran_order': (True|False), 'shape': \(([\d, ]{0,60})\),? ?\} *\n",
+    re.DOTALL,
+)
 
 
 def write_arrays(path: str | os.PathLike[str], arrays: Mapping[str, Any]) -> None:
@@ -67,16 +69,13 @@ class _Arrays(Mapping[str, NDArray[Any]]):
 
 
 def _as_array(content: bytes, name: str) -> NDArray[Any]:
-    header = io.BytesIO(content[:LONGEST_HEADER])
-    try:
-        version = npy.read_magic(header)
-        shape, in_fortran_order, dtype = npy.read_array_header_1_0(header)
-    except HEADER_FAULTS:
-        raise ValueError(f"{name} is not a NumPy array") from None
-    if version != (1, 0) or dtype.kind not in "fiuU":
+    if not (header := NPY_HEADER.match(content)):
         raise ValueError(f"{name} is not a plain array of numbers or text")
-    size = len(content) - header.tell()
-    if math.prod(shape) * dtype.itemsize != size or min(shape, default=0) < 0:
+    dtype, size = np.dtype(header[1].decode()), len(content) - header.end()
+    shape = tuple(map(int, header[3].replace(b",", b" ").split()))
+    if math.prod(shape) * dtype.itemsize != size:
         raise ValueError(f"{name} has {size:,} bytes, which do not make {shape} of {dtype}")
-    values = np.frombuffer(content, dtype, offset=header.tell())
-    return values.reshape(shape, order="F" if in_fortran_order else "C")
+    values = np.frombuffer(content, dtype, offset=header.end())
+    if dtype.kind == "U" and (values.view(f"{dtype.byteorder}u4") > 127).any():
+        raise ValueError(f"{name} is not ASCII text")
+    return values.reshape(shape, order="F" if header[2] == b"True" else "C")
