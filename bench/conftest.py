@@ -36,26 +36,27 @@ def race(benchmark, request, first_answer, workload, contender):
         contender=contender,
     )
 
-    def run(call, answer=lambda result: result, check=np.testing.assert_array_equal):
-        found = answer(benchmark.pedantic(call))
+    def run(call, answer=lambda result: result, check=np.testing.assert_array_equal, setup=tuple):
+        found = answer(benchmark.pedantic(call, setup=lambda: (setup(), {})))
         if workload in first_answer:
             check(found, first_answer[workload])
         else:
             first_answer.clear()
             first_answer[workload] = found
         if benchmark.enabled:
-            _add_rounds(benchmark.stats, call)
+            _add_rounds(benchmark.stats, call, setup)
 
     return run
 
 
-def _add_rounds(record, call):
+def _add_rounds(record, call, setup):
     """Go on timing. pytest-benchmark's own calibration would throw slow rounds away."""
-    rounds = record.stats.data
+    rounds, began = record.stats.data, perf_counter()
     while rounds[0] < LONG_ROUND_SECONDS and len(rounds) < MOST_ROUNDS:
+        arguments = setup()
         start = perf_counter()
-        result = call()
+        result = call(*arguments)
         record.update(perf_counter() - start)
         del result  # freeing it is not part of the round
-        if sum(rounds[1:]) >= SECONDS_PER_CONTENDER:
+        if perf_counter() - began >= SECONDS_PER_CONTENDER:
             break

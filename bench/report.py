@@ -66,6 +66,11 @@ def table(header, rows):
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
 
 
+def against_peers(families):
+    """Leave out the families that time one use of knnfast against another."""
+    return [each for each in families if not any(o.peer.startswith(OURS) for o in outcomes(each))]
+
+
 def family_table(family):
     runs = family["seconds"]
     names = dict.fromkeys(name for run in runs.values() for each in run.values() for name in each)
@@ -161,10 +166,10 @@ def draw_chart(families, path):
 
 def write_page(families, path):
     chart = path.with_suffix(".png")
-    draw_chart(families, chart)
+    draw_chart(against_peers(families), chart)
     parts = [INTRODUCTION, summary_table(families), f"![Ratios by family]({chart.name})"]
     parts += ["## Method", METHOD, *setups(families)]
-    parts += ["## Where knnfast does worst", worst_table(families)]
+    parts += ["## Where knnfast does worst", worst_table(against_peers(families))]
     parts += ["## Speed-up over the pure-Python reference", reference_table(families)]
     for family in families:
         parts += [f"## {family['title']}", family["method"], family_table(family)]

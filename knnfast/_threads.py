@@ -17,6 +17,7 @@ Work = Callable[[int, int], int | None]
 CHUNK_SECONDS = 4e-3
 # Starting and joining a thread takes about a third of this.
 SECONDS_WORTH_A_THREAD = 2e-4
+LEAST_SECONDS = 1e-11  # for an item: chunk sizes are divided by it
 
 
 def usable_cpus() -> int:
@@ -58,7 +59,7 @@ def run_chunks(work: Work, count: int, workers: int | None, seconds: float, step
     if count * seconds < SECONDS_WORTH_A_THREAD or count <= step:
         start = _do(work, 0, count)
     if start < count:
-        _Job(work, start, count, resolve_workers(workers), step).run(seconds)
+        _Job(work, start, count, resolve_workers(workers), step).run(max(seconds, LEAST_SECONDS))
 
 
 def _do(work: Work, start: int, stop: int) -> int:
@@ -134,5 +135,5 @@ class _Job:
             began = perf_counter()
             reached = _do(self.work, start, stop)
             # One cheap chunk does not make the next much larger.
-            seconds = max((perf_counter() - began) / (reached - start), seconds / 8, 1e-11)
+            seconds = max((perf_counter() - began) / (reached - start), seconds / 8, LEAST_SECONDS)
             start = reached

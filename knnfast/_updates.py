@@ -1,7 +1,7 @@
 """The points of an index as rows come and go.
 
 Updates only take note, and the next search does the building. New points become a segment, which
-absorbs the segments before it that are about as small (Bentley and Saxe's logarithmic method).
+absorbs the segments before it that are not much larger (Bentley and Saxe's logarithmic method).
 Removed points stay in their segments behind a mask. Segments are also merged, and removed points
 dropped, once searches have lost as much time to them as that takes. The clock so decides how the
 points are held, but never an answer.
@@ -25,6 +25,9 @@ from knnfast._views import Rows, Segment, Segmented, Whole
 # A segment of this many values takes little longer to build than an empty one.
 FEW_VALUES = 2**11
 MOST_WAITING_BATCHES = 256
+# A segment is more than this many times the size of all after it. A higher ratio leaves fewer
+# segments to search, and indexes each point more often.
+GROWTH = 2
 # Asking one more segment about a query costs as much as indexing this many points, or more.
 POINTS_A_QUERY = 2
 
@@ -184,7 +187,7 @@ def _segments_to_keep(segments: tuple[Segment, ...], held: int, few_points: int)
     kept = next((n for n, each in enumerate(segments) if each.rent > each.price), len(segments))
     while kept and (after := held - segments[kept - 1].stop):
         size = segments[kept - 1].stop - segments[kept - 1].start
-        if size > few_points and size.bit_length() > after.bit_length():
+        if size > few_points and size > GROWTH * after:
             break
         kept -= 1
     return kept

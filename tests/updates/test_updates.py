@@ -262,8 +262,8 @@ def test_a_stream_of_points_is_indexed_a_logarithmic_number_of_times(points_buil
         for row, point in enumerate(points):
             index.add(point)
             assert index.knn(point).indices == row
-    assert len(segment_sizes(index)) == 10
-    assert sum(points_built) <= 5.1 * len(points)
+            assert len(segment_sizes(index)) <= 7
+    assert sum(points_built) <= 10 * len(points)
 
 
 def test_removing_a_row_copies_no_mask():
@@ -319,3 +319,9 @@ def test_an_index_is_freed_without_the_cycle_collector():
         assert engine() is None
     finally:
         gc.enable()
+
+
+def test_a_large_index_with_no_pairs():
+    index = Index(line(0, 300_000))
+    index.remove(0)
+    assert index.pairs(0.5).shape == (0, 2)
