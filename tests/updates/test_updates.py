@@ -151,10 +151,10 @@ def test_wider_points_lose_no_digits():
 
 def test_an_overflow_raises_only_if_it_is_in_the_answer():
     with segments_kept():
-        index = Index([[-1e308], [-1e308]])
+        index = Index([[-1e308]] * 3)
         index.add([1e308])
-        assert index.knn([1e308]).indices.tolist() == [2]
-        assert segment_sizes(index) == [2, 1]
+        assert index.knn([1e308]).indices.tolist() == [3]
+        assert segment_sizes(index) == [3, 1]
         with pytest.raises(OverflowError):
             index.knn([1e308], 2)
 
