@@ -44,7 +44,8 @@ def client(tmp_path_factory):
 def with_knnfast(data, queries):
     import knnfast.dask
 
-    return list(knnfast.dask.knn(data, queries, K))
+    algorithm = "kd_tree" if data.shape[1] == 3 else "brute"  # as for the peer
+    return list(knnfast.dask.knn(data, queries, K, algorithm=algorithm))
 
 
 def with_a_peer(data, queries, peer):
