@@ -1,16 +1,19 @@
 """What an engine offers, and choosing one."""
 
+import math
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from knnfast._auto import tree_is_faster
 from knnfast._checks import Points
 from knnfast._core.base import Measure, Search
 from knnfast._scan import ScanEngine
 from knnfast._tree import TreeEngine
 
 ALGORITHMS = ("auto", "kd_tree", "brute")
+USUAL_K = 10
 
 
 class Engine(Protocol):
@@ -45,8 +48,15 @@ def build_engine(
     split: str = "spread",
     leaf_size: int | None = None,
     workers: int | None = None,
+    queries: float = math.inf,
+    k: int = USUAL_K,
 ) -> Engine:
-    """An engine with its own copy of the points."""
-    if algorithm == "brute":
-        return ScanEngine(points, measure, workers)
-    return TreeEngine(points, measure, split, leaf_size, workers)
+    """An engine with its own copy of the points.
+
+    Given a number of ``queries``, it is for that one search, and may borrow the points.
+    """
+    if algorithm == "kd_tree" or (
+        algorithm == "auto" and tree_is_faster(points, measure, queries, k)
+    ):
+        return TreeEngine(points, measure, split, leaf_size, workers)
+    return ScanEngine(points, measure, workers, queries)

@@ -59,7 +59,8 @@ def check_domain(points: Points, measure: Measure, name: str, first_row: int = 0
     if measure.name == "haversine":
         if points.shape[1] != 2:
             raise ValueError(
-                f"haversine needs 2 columns, latitude and longitude, but {name} has {points.shape[1]}"
+                "haversine needs 2 columns, latitude and longitude, "
+                f"but {name} has {points.shape[1]}"
             )
         # In the points' own dtype, so that a pole rounded to float32 is still a pole.
         limits = np.array([math.pi / 2, 2 * math.pi], np.result_type(points, np.float16))

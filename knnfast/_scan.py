@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from knnfast._checks import Points
-from knnfast._codes import encode
+from knnfast._codes import SECONDS_TO_CODE_A_VALUE, encode
 from knnfast._core import merge
 from knnfast._core.base import Measure, Search
 from knnfast._core.scan import Codes, Scan, can_be_coded, nearest_to_few
@@ -27,13 +27,22 @@ ROWS_WORTH_CODES = 128
 ROWS_FOR_EACH_NEIGHBOUR = 8
 
 
-def direct_seconds(rows: int, dims: int) -> float:
-    """Roughly what one query of a batch takes. Only ratios matter, and not by much."""
-    return 2e-7 + 2.5e-11 * rows * (dims + 4)
+def _worth_coding(rows: int, dims: int, measure: Measure, queries: float) -> bool:
+    enough = queries >= QUERIES_WORTH_CODES and rows >= ROWS_WORTH_CODES
+    return enough and can_be_coded(measure, dims)
 
 
-def screened_seconds(rows: int, dims: int) -> float:
-    return 5e-7 + 2e-12 * rows * (dims + 8)
+def _seconds_a_query(rows: int, dims: int, screened: bool, queries: float) -> float:
+    """Reading the data costs as much as a few more queries."""
+    seconds = 5e-7 + 2.2e-12 * rows * (dims + 20) if screened else 2e-7 + 3e-11 * rows * (dims + 4)
+    return seconds * (1 + 4 / max(queries, 1))
+
+
+def scan_seconds(rows: int, dims: int, measure: Measure, queries: float) -> tuple[float, float]:
+    """Roughly the time to get ready for this many queries, and the time for each."""
+    screened = _worth_coding(rows, dims, measure, queries)
+    to_code = 2e-5 + SECONDS_TO_CODE_A_VALUE * rows * (dims + 8) if screened else 0
+    return to_code, _seconds_a_query(rows, dims, screened, queries)
 
 
 def _scanned(points: Points, measure: Measure, workers: int | None) -> Points:
@@ -68,15 +77,10 @@ class ScanEngine:
         self._points = given if measure.name == "haversine" else self._data
         self._p = measure.p
         rows, dims = self._data.shape
-        self._codes = None
-        if (
-            queries >= QUERIES_WORTH_CODES
-            and rows >= ROWS_WORTH_CODES
-            and can_be_coded(measure, dims)
-        ):
-            self._codes = encode(self._data, measure, workers, queries)
+        screened = _worth_coding(rows, dims, measure, queries)
+        self._codes = encode(self._data, measure, workers, queries) if screened else None
         # So many lone queries are over before a second thread could help.
-        self._few = 2 * SECONDS_WORTH_A_THREAD / self._seconds(self._codes, 1)
+        self._few = 2 * SECONDS_WORTH_A_THREAD / _seconds_a_query(rows, dims, screened, 1)
 
     def __len__(self) -> int:
         return len(self._data)
@@ -100,7 +104,8 @@ class ScanEngine:
         if not (count := len(queries)):
             return
         codes = self._codes_for(search.measure, search.k)
-        scan, seconds = Scan(self._data, codes, queries), self._seconds(codes, count)
+        scan, (rows, dims) = Scan(self._data, codes, queries), self._data.shape
+        seconds = _seconds_a_query(rows, dims, codes is not None, count)
         worthwhile = int(count * seconds / SECONDS_WORTH_A_THREAD)
         threads = min(resolve_workers(workers), worthwhile) if worthwhile > 1 else 1
         if threads > 1 and count < QUERIES_WORTH_A_THREAD * threads and self._can_split(search):
@@ -114,11 +119,6 @@ class ScanEngine:
     def _codes_for(self, measure: Measure, k: int) -> Codes | None:
         suits = measure.p == self._p and k * ROWS_FOR_EACH_NEIGHBOUR <= len(self._data)
         return self._codes if suits else None
-
-    def _seconds(self, codes: Codes | None, queries: int) -> float:
-        """For each query. Reading the data costs as much as a few more."""
-        a_query = direct_seconds if codes is None else screened_seconds
-        return a_query(*self._data.shape) * (1 + 4 / queries)
 
     def _can_split(self, search: Search) -> bool:
         plain = search.goal != "within" and search.skip is None

@@ -1,9 +1,16 @@
 """One search, from raw arrays to the answer."""
 
+import math
+
+import numpy as np
 from numpy.typing import ArrayLike
 
-from knnfast._index import Index
+from knnfast._checks import VALUES_A_PASS, as_k, as_mask, as_matrix, as_queries, as_radii
+from knnfast._mapped import nearest_in_file
+from knnfast._metrics import check_domain
+from knnfast._queries import nearest
 from knnfast._results import Neighbors
+from knnfast._settings import Settings
 
 
 def knn(
@@ -24,7 +31,7 @@ def knn(
     """Find the k nearest rows of ``data`` to each query.
 
     The options are those of `Index` and `Index.knn`. To search the same data again, keep an
-    `Index`.
+    `Index`. An ``np.memmap`` is scanned a part at a time, unless ``algorithm="kd_tree"``.
 
     Examples
     --------
@@ -34,5 +41,21 @@ def knn(
     >>> knn([[0], [1], [5]], k=1).indices.tolist()
     [[1], [0], [1]]
     """
-    index = Index(data, metric, p, algorithm, split, leaf_size, boxsize, workers)
-    return index.knn(queries, k, max_distance, mask)
+    matrix = as_matrix(data, "data")
+    rows, dims = matrix.shape
+    settings = Settings(dims, metric, p, algorithm, split, leaf_size, boxsize, workers)
+    mapped = isinstance(data, np.memmap) and algorithm != "kd_tree" and matrix.size > VALUES_A_PASS
+    points = matrix if mapped else settings.points(matrix, "data")
+    asked, single = (None, False) if queries is None else as_queries(queries, dims)
+    if asked is not None:
+        check_domain(asked, settings.measure, "queries")
+    count = rows if asked is None else len(asked)
+    k = as_k(k, rows, asked is None)
+    radii = math.inf if max_distance is None else as_radii(max_distance, "max_distance", count)
+    searched = None if mask is None else as_mask(mask, rows)
+    if mapped:
+        found = nearest_in_file(settings, matrix, asked, k, radii, searched)
+    else:
+        engine = settings.build_for(points, count, k)
+        found = nearest(engine, settings.measure, asked, k, radii, searched, settings.workers)
+    return Neighbors(found.distances[0], found.indices[0]) if single else found

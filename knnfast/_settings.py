@@ -54,3 +54,8 @@ class Settings:
         return build_engine(
             points, self.measure, algorithm, self.split, self.leaf_size, self.workers
         )
+
+    def build_for(self, points: Points, queries: int, k: int) -> Engine:
+        """An engine for one search, which may borrow the points."""
+        options = self.algorithm, self.split, self.leaf_size, self.workers
+        return build_engine(points, self.measure, *options, queries, k)

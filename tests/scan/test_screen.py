@@ -1,0 +1,177 @@
+"""The screen never changes an answer: with every tile, it equals the direct scan bit for bit."""
+
+from unittest import mock
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from knnfast import _codes, _queries
+from knnfast._checks import as_points
+from knnfast._core.base import TARGETS
+from knnfast._core.scan import tiles
+from knnfast._metrics import resolve_metric
+from knnfast._scan import ScanEngine
+from tests import awkward
+from tests.awkward import instruction_set, outcome
+
+
+def _clusters(rng, shape, count=7, spread=1e-3):
+    centres = rng.normal(size=(count, shape[1]))
+    return centres[rng.integers(0, count, shape[0])] + spread * rng.normal(size=shape)
+
+
+def _one_wide_column(width):
+    return lambda rng, shape: rng.normal(size=shape) * np.where(np.arange(shape[1]), 1, width)
+
+
+def _between_codes(rng, shape):
+    """The sample sees whole numbers, and a few rows lie where rounding is at its worst."""
+    nudges = rng.choice([-0.5, 0.5, 0.4999999], shape) * (rng.random((shape[0], 1)) < 0.003)
+    return rng.integers(1, 4, shape) + nudges
+
+
+def _rare_outliers(rng, shape):
+    """Too few for the sample to see, so they are clamped, some near one another."""
+    return rng.normal(size=shape) + rng.choice([0, 9, 1e8], (shape[0], 1), p=[0.98, 0.01, 0.01])
+
+
+def _constant_rows(rng, shape):
+    return np.where(rng.random((shape[0], 1)) < 0.5, rng.integers(1, 4, (shape[0], 1)), 1.5) * (
+        np.ones(shape)
+    )
+
+
+def _alike_at_first(rng, shape):
+    return np.where(np.arange(shape[0])[:, None] < 600, 3.0, rng.normal(size=shape))
+
+
+KINDS = awkward.KINDS | {
+    "tight clusters": _clusters,
+    "loose clusters": lambda rng, shape: _clusters(rng, shape, 3, 0.2),
+    "sorted clusters": lambda rng, shape: np.sort(_clusters(rng, shape, 40), axis=0),
+    "clusters far out": lambda rng, shape: 1e9 + _clusters(rng, shape),
+    "huge clusters": lambda rng, shape: 1e153 * _clusters(rng, shape),
+    "a wide column": _one_wide_column(8),
+    "a dominant column": _one_wide_column(1e3),
+    "wide column, outliers": lambda rng, shape: (
+        _one_wide_column(8)(rng, shape) + _rare_outliers(rng, shape)
+    ),
+    "between codes": _between_codes,
+    "rare outliers": _rare_outliers,
+    "heavy tails": lambda rng, shape: rng.standard_cauchy(shape),
+    "mixed row scales": lambda rng, shape: (
+        rng.normal(size=shape) * rng.lognormal(size=(shape[0], 1))
+    ),
+    "constant rows": _constant_rows,
+    "alike at first": _alike_at_first,
+    "extreme bytes": lambda rng, shape: rng.choice(np.array([1, 255], "uint8"), shape),
+    "float64's limits": lambda rng, shape: 1.7e308 * rng.choice([-1, 1e-3, 0.5, 1], shape),
+}
+METRICS = ["euclidean", "euclidean", "sqeuclidean", "cosine", "manhattan"]
+
+
+def screened_engines(data, measure):
+    """An engine for each tile, on the first instruction set that has it."""
+    done = set()
+    for target in TARGETS:
+        with instruction_set(target):
+            for tile in sorted(set(tiles()) - done):
+                done.add(tile)
+                with mock.patch.object(_codes, "best_tile", lambda tile=tile: tile):
+                    yield ScanEngine(data, measure)
+
+
+def assert_screens_agree(data, metric, search):
+    data, measure = as_points(data, "data"), resolve_metric(metric, None)
+    expected = outcome(lambda: search(ScanEngine(data, measure, queries=1), measure))
+    for engine in screened_engines(data, measure):
+        assert outcome(lambda engine=engine: search(engine, measure)) == expected
+
+
+def draw_case(kind, seed):
+    rng = np.random.default_rng(seed)
+    rows, dims = rng.choice([129, 515, 1100, 2500]), rng.choice([1, 3, 8, 16, 21, 70])
+    points = as_points(KINDS[kind](rng, (rows + rng.choice([1, 5, 43]), dims)), "points")
+    data, queries = points[:rows], points[rows:]
+    if rng.random() < 0.3:
+        queries = data[rng.integers(0, rows, len(queries))]
+    mask = rng.random(rows) < rng.choice([0.02, 0.7]) if rng.random() < 0.3 else None
+    return rng, data, queries, mask, str(rng.choice(METRICS))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@settings(max_examples=6)
+@given(seed=st.integers(0, 2**32))
+def test_nearest(kind, seed):
+    rng, data, queries, mask, metric = draw_case(kind, [seed, *kind.encode()])
+    k = int(rng.choice([1, 3, 16, 100]))
+    assert_screens_agree(
+        data,
+        metric,
+        lambda engine, measure: _queries.nearest(engine, measure, queries, k, mask=mask),
+    )
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@settings(max_examples=3)
+@given(seed=st.integers(0, 2**32))
+def test_the_edge_of_a_radius(kind, seed):
+    rng, data, queries, mask, metric = draw_case(kind, [seed, *kind.encode()])
+    measure, rank = resolve_metric(metric, None), int(rng.choice([1, 20, 120]))
+    found = _queries.nearest(ScanEngine(data, measure, queries=1), measure, queries, rank, 1e308)
+    radii = np.minimum(found.distances[:, -1], 1e308)
+
+    def search(engine, measure):
+        hits = _queries.within(engine, measure, queries, radii, mask)
+        return (*hits, *_queries.nearest(engine, measure, queries, 5, radii, mask))
+
+    assert_screens_agree(data, metric, search)
+
+
+@pytest.mark.parametrize("kind", ["float32", "tight clusters", "grid", "rare outliers"])
+def test_own_rows_and_pairs(kind):
+    data = KINDS[kind](np.random.default_rng(0), (1100, 16))
+
+    def search(engine, measure):
+        found = _queries.nearest(engine, measure, None, 4)
+        return (*found, _queries.pairs(engine, measure, float(np.median(found.distances))))
+
+    assert_screens_agree(data, "euclidean", search)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+@pytest.mark.parametrize(
+    ("kind", "dims"),
+    [("float32", 10_000), ("a wide column", 10_000), ("extreme bytes", 32_768), ("uint8", 32_769)],
+)
+def test_very_many_columns(kind, dims, metric):
+    points = KINDS[kind](np.random.default_rng(0), (132, dims))
+    points[-1] = points.max()
+    points[0] = points.min()
+    assert_screens_agree(
+        points[:130],
+        metric,
+        lambda engine, measure: _queries.nearest(engine, measure, points[129:], 3),
+    )
+
+
+@pytest.mark.parametrize("shift", [3, 1e3])
+def test_queries_outside_the_data(shift):
+    rng = np.random.default_rng(0)
+    data, queries = rng.normal(size=(3000, 24)), rng.normal(size=(40, 24)) + shift
+    assert_screens_agree(
+        data, "euclidean", lambda engine, measure: _queries.nearest(engine, measure, queries, 7)
+    )
+
+
+def test_only_uneven_data_is_divided_into_cells():
+    rng, measure = np.random.default_rng(0), resolve_metric(None, None)
+
+    def cells(points):
+        return _codes.encode(points, measure, 1, queries=1000).cell_count
+
+    assert cells(rng.normal(size=(5000, 32))) == 1
+    assert cells(_clusters(rng, (5000, 32), count=7)) >= 7
+    assert cells(_one_wide_column(1e3)(rng, (5000, 32))) > 10
