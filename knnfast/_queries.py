@@ -16,7 +16,7 @@ from knnfast._engines import Engine
 from knnfast._memory import ALWAYS_FITS, available_bytes, require_memory
 from knnfast._results import Hits, Neighbors
 from knnfast._tree import TreeEngine
-from knnfast._tree_ranges import Queries
+from knnfast._tree_ranges import Order, Queries
 
 Radii = float | NDArray[np.float64]
 Mask = NDArray[np.bool_] | None
@@ -56,7 +56,7 @@ def count(
     if isinstance(engine, TreeEngine):
         _tree_ranges.count(engine, search, queries, workers)
     else:
-        _scan(engine, search, queries, workers)
+        _run(engine, search, queries, workers)
     return search.indices
 
 
@@ -67,7 +67,7 @@ def _counting(
     return Search("count", measure, counts, None, 0, radii, mask, skip if queries is None else None)
 
 
-def _scan(engine: Engine, search: Search, queries: Queries, workers: int | None) -> None:
+def _run(engine: Engine, search: Search, queries: Queries, workers: int | None) -> None:
     engine.run(search, queries.points() if isinstance(queries, TreeEngine) else queries, workers)
 
 
@@ -118,13 +118,14 @@ def within(
 ) -> Hits:
     """The rows within each radius. Unless ``measured``, they come by row and with no distances.
 
-    Counting them first gives each query its place to write. A tree keeps what it counted, and a
-    scan searches again.
+    Counting them first gives each query its place to write. A tree keeps what it counted if
+    it can, and otherwise the search runs again.
     """
     recount = partial(count, engine, measure, queries, radii, mask, workers)
     with _Room(16 if measured else 8, lambda: int(recount().sum())) as room:
         counting = _counting(engine, measure, queries, radii, mask, "own")
-        logs = _count_and_keep(engine, counting, queries, workers, not measured, room)
+        order: Order = "rows alone" if not measured else "by row" if by_row else "by distance"
+        logs = _count_and_keep(engine, counting, queries, workers, order, room)
         offsets = room.offsets(counting.indices)
         indices = np.empty(offsets[-1], np.intp)
         distances = np.empty(offsets[-1]) if measured else None
@@ -132,7 +133,7 @@ def within(
         if logs is None:
             skip: Skip = "own" if queries is None else None
             search = filling(radii=radii, mask=mask, skip=skip, by_row=by_row or not measured)
-            _scan(engine, search, queries, workers)
+            _run(engine, search, queries, workers)
         else:
             _tree_ranges.write(logs, filling(by_row=by_row), workers)
     return Hits(offsets, indices, np.empty(0) if distances is None else distances)
@@ -143,12 +144,12 @@ def _count_and_keep(
     counting: Search,
     queries: Queries,
     workers: int | None,
-    of_rows: bool,
+    order: Order,
     room: _Room,
 ) -> list[HitLog] | None:
     if isinstance(engine, TreeEngine):
-        return _tree_ranges.find(engine, counting, queries, workers, of_rows, room.foresee)
-    _scan(engine, counting, queries, workers)
+        return _tree_ranges.find(engine, counting, queries, workers, order, room.foresee)
+    _run(engine, counting, queries, workers)
     return None
 
 
@@ -161,7 +162,7 @@ def pairs(
     recount = partial(count, engine, measure, None, radii, mask, workers)
     with _Room(24, lambda: int(recount().sum()) // 2) as room:
         counting = _counting(engine, measure, None, radii, mask, "up_to_own")
-        logs = _count_and_keep(engine, counting, None, workers, True, room)
+        logs = _count_and_keep(engine, counting, None, workers, "rows alone", room)
         offsets = room.offsets(counting.indices)
         found = np.empty((offsets[-1], 2), np.intp)
         if logs is not None:

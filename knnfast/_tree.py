@@ -17,6 +17,8 @@ PACKET = 8
 CELL_VALUES = 2**17
 # Queries are ordered a slab at a time, which takes 8 bytes for each of these values.
 SLAB_VALUES = 2**22
+# A tree of this many values is built in less time than a thread takes to start.
+VALUES_AT_ONCE = 2**13
 SECONDS_TO_MOVE_A_VALUE = 1e-10
 
 
@@ -59,6 +61,9 @@ class TreeEngine:
         self._leaf_size = -(-wanted // BLOCK_SIZE) * BLOCK_SIZE
 
         tree = self.tree = Tree(source, self._leaf_size)
+        if 0 < source.size <= VALUES_AT_ONCE:
+            tree.build_at_once(source, split)
+            return
         if self._count:
             _arrange(
                 Splitter(source, split, self._leaf_size, tree), source, self._leaf_size, workers

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,7 @@ SECONDS_A_HIT = 4e-9
 
 # Another tree serves for its points, which are already placed and in a good order.
 Queries = Points | TreeEngine | None
+Order = Literal["by distance", "by row", "rows alone"]
 Weights = tuple[NDArray[np.float64], NDArray[np.float64]]
 
 
@@ -51,16 +52,19 @@ def find(
     search: Search,
     queries: Queries,
     workers: int | None,
-    of_rows: bool,
+    order: Order,
     foresee: Callable[[float], None],
-) -> list[HitLog]:
-    """Count, and keep the hits. ``foresee`` is told, as it goes, how many there are likely to be."""
+) -> list[HitLog] | None:
+    """Count, and keep the hits unless some queries have too many.
+
+    As it goes, ``foresee`` is told how many hits there are likely to be.
+    """
     logs: list[HitLog] = []
     hits = searched = 0
 
     def find_some(groups: Groups, start: int, stop: int) -> int:
         nonlocal hits, searched
-        log = groups.find(search, of_rows, start, stop)
+        log = groups.find(search, order == "rows alone", order != "by distance", start, stop)
         logs.append(log)
         hits, searched = hits + log.hits, searched + log.stop - start
         foresee(hits / searched * len(search.indices))
@@ -70,7 +74,7 @@ def find(
         if len(groups):
             work = partial(find_some, groups)
             run_chunks(work, len(groups), workers, SECONDS_A_QUERY, GROUP_SIZE)
-    return logs
+    return None if any(log.too_big for log in logs) else logs
 
 
 def write(logs: list[HitLog], search: Search, workers: int | None, as_pairs: bool = False) -> None:

@@ -181,7 +181,7 @@ cdef class Search:
 
 
 cdef enum:
-    FEW_QUERIES = 32
+    FEW_QUERIES = 64
     FEW_RESULTS = 4096
 
 cdef double NO_RADIUS = INFINITY

@@ -116,18 +116,8 @@ static void settle(Collector *collector) {
   size_t start = collector->settled, count = collector->count;
   double *keys = collector->keys;
   int32_t *ids = collector->ids;
-  for (size_t i = start; i < count; i += VD_LANES) {
-    Lanes present = first_lanes(count - i) & ALL_VD_LANES, doubtful = present;
-    if (collector->screen.fidelity == EXACT_SUMS) {
-      vd sums = vd_blend(present, vd_set(1), vd_load(keys + i));
-      doubtful = needing_rescue(metric, sums);
-      vd_store(keys + i, roots_of(metric, sums, present));
-    }
-    for (; doubtful; doubtful &= doubtful - 1) {
-      size_t at = i + lowest_bit(doubtful);
-      keys[at] = distance_to(metric, data, (size_t)ids[at], collector->query);
-    }
-  }
+  sums_to_distances(metric, &collector->screen, data, collector->query, keys + start, ids + start,
+                    count - start);
   if (collector->radius < INFINITY)
     keep_at_most(collector, start, collector->radius);
   count = collector->settled = collector->count;

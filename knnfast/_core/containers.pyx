@@ -1,4 +1,4 @@
-# cython: boundscheck=False, wraparound=False
+# cython: boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False
 """Flat hits as Python's lists, sets and dicts, which take longer to make than the hits to find.
 
 Three things make it quicker than a comprehension: a row's int is made once and shared, memory that
@@ -10,8 +10,7 @@ cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.list cimport PyList_New, PyList_SET_ITEM
 from cpython.object cimport PyObject, PyObject_Hash
-from cpython.ref cimport Py_INCREF, Py_XDECREF
-from libc.stdlib cimport calloc, free
+from cpython.ref cimport Py_INCREF
 
 
 cdef extern from "Python.h":
@@ -25,6 +24,7 @@ cdef extern from "Python.h":
     bint PyGC_Disable()
     bint PyGC_Enable()
     void PyObject_GC_UnTrack(void *)
+    PyObject **PySequence_Fast_ITEMS(object)
 
 
 cdef extern from "compiler.h":
@@ -34,44 +34,32 @@ cdef extern from "compiler.h":
 cdef enum:
     AHEAD = 16  # items between fetching and using
     BETWEEN_SIGNAL_CHECKS = 1024
+    USES_WORTH_SHARING = 2  # of each row, on average
+    POOL = 1 << 14  # the bytes that CPython's allocator takes at a time for objects of one size
+    CACHE_LINE = 64
 
 
 @cython.final
 cdef class Numbers:
-    """The ints for a run of rows. While it is entered, the garbage collector rests."""
+    """The ints for a run of rows that are below ``limit``."""
 
     cdef const Py_ssize_t[:] rows
-    cdef PyObject **shared  # by row, or NULL if too few would be used twice
-    cdef Py_ssize_t count, limit
-    cdef bint was_collecting
+    cdef Py_ssize_t count
+    cdef tuple every_row
+    cdef void **shared  # its items, or NULL
+    cdef object first  # of the latest pair, and...
+    cdef Py_ssize_t first_row
+    cdef size_t pool  # ...where that pair is
 
     def __cinit__(self, const Py_ssize_t[:] rows, Py_ssize_t limit):
-        self.rows, self.count, self.limit = rows, rows.shape[0], limit
-        if self.count >= limit:
-            self.shared = <PyObject **>calloc(limit, sizeof(PyObject *))
-
-    def __dealloc__(self):
-        cdef Py_ssize_t row
-        for row in range(self.limit if self.shared else 0):
-            Py_XDECREF(self.shared[row])
-        free(self.shared)
-
-    def __enter__(self):
-        self.was_collecting = PyGC_Disable()
-        return self
-
-    def __exit__(self, *_):
-        if self.was_collecting:
-            PyGC_Enable()
+        self.rows, self.count, self.first_row = rows, rows.shape[0], -1
+        if self.count >= USES_WORTH_SHARING * limit:
+            self.every_row = tuple(range(limit))
+            self.shared = <void **>PySequence_Fast_ITEMS(self.every_row)
+            PyObject_GC_UnTrack(<void *>self.every_row)
 
     cdef inline object of(self, Py_ssize_t row):
-        if not self.shared:
-            return row
-        if not self.shared[row]:
-            number = <object>row
-            Py_INCREF(number)
-            self.shared[row] = <PyObject *>number
-        return <object>self.shared[row]
+        return <object>self.shared[row] if self.shared else row
 
     cdef inline object at(self, Py_ssize_t place):
         if self.shared and place + 2 * AHEAD < self.count:
@@ -79,20 +67,32 @@ cdef class Numbers:
             PREFETCH(self.shared[self.rows[place + AHEAD]])
         return self.of(self.rows[place])
 
-    cdef inline tuple pair(self, Py_ssize_t first, Py_ssize_t place):
+    cdef inline tuple pair(self, Py_ssize_t first_row, Py_ssize_t place):
         if place % BETWEEN_SIGNAL_CHECKS == 0:
             PyErr_CheckSignals()
-        pair = self.of(first), self.at(place)
+        if first_row != self.first_row:
+            self.first, self.first_row = self.of(first_row), first_row
+        pair = self.first, self.at(place)
         PyObject_GC_UnTrack(<void *>pair)
+        self.fetch_pool(<size_t><void *>pair // POOL)
         return pair
+
+    cdef inline void fetch_pool(self, size_t pool) noexcept:
+        """A pool that an earlier set has left hands out its memory in random order."""
+        cdef int line
+        if pool != self.pool:
+            self.pool = pool
+            for line in range(POOL // CACHE_LINE):
+                PREFETCH(<void *>(pool * POOL + line * CACHE_LINE))
 
 
 def as_lists(const Py_ssize_t[::1] offsets, rows, Py_ssize_t limit):
     """A list for each query of its rows, which are below ``limit``."""
-    cdef Numbers numbers
+    cdef Numbers numbers = Numbers(rows, limit)
     cdef Py_ssize_t query, place, start, stop
     cdef list lists = []
-    with Numbers(rows, limit) as numbers:
+    cdef bint was_collecting = PyGC_Disable()
+    try:
         for query in range(offsets.shape[0] - 1):
             start, stop = offsets[query], offsets[query + 1]
             if query % BETWEEN_SIGNAL_CHECKS == 0 or stop - start > BETWEEN_SIGNAL_CHECKS:
@@ -103,34 +103,35 @@ def as_lists(const Py_ssize_t[::1] offsets, rows, Py_ssize_t limit):
                 Py_INCREF(number)
                 PyList_SET_ITEM(hits, place - start, number)
             lists.append(hits)
+    finally:
+        if was_collecting:
+            PyGC_Enable()
     return lists
 
 
 def as_set(const Py_ssize_t[:] firsts, seconds, Py_ssize_t limit):
     """The set of pairs of rows below ``limit``."""
-    cdef Numbers numbers
+    cdef Numbers numbers = Numbers(seconds, limit)
     cdef Py_ssize_t place
     cdef set pairs = set()
     cdef const PySetObject *hashed = <PySetObject *><void *>pairs
     cdef list waiting = []
-    with Numbers(seconds, limit) as numbers:
-        for place in range(numbers.count):
-            pair = numbers.pair(firsts[place], place)
-            PREFETCH(hashed.table + (PyObject_Hash(pair) & hashed.mask))
-            if place < AHEAD:
-                waiting.append(pair)
-            else:
-                pairs.add(waiting[place % AHEAD])
-                waiting[place % AHEAD] = pair
-        pairs.update(waiting)
+    for place in range(numbers.count):
+        pair = numbers.pair(firsts[place], place)
+        PREFETCH(hashed.table + (PyObject_Hash(pair) & hashed.mask))
+        if place < AHEAD:
+            waiting.append(pair)
+        else:
+            pairs.add(waiting[place % AHEAD])
+            waiting[place % AHEAD] = pair
+    pairs.update(waiting)
     return pairs
 
 
 def fill_dict(dict entries not None, const Py_ssize_t[:] firsts, seconds, values, Py_ssize_t limit):
     """Enter each of the values under its pair of rows, which are below ``limit``."""
-    cdef Numbers numbers
+    cdef Numbers numbers = Numbers(seconds, limit)
     cdef Py_ssize_t place = 0
-    with Numbers(seconds, limit) as numbers:
-        for value in values:
-            entries[numbers.pair(firsts[place], place)] = value
-            place += 1
+    for value in values:
+        entries[numbers.pair(firsts[place], place)] = value
+        place += 1

@@ -71,6 +71,25 @@ Screen screen_by_largest_gap(const Metric *metric);
 // The screen's sum for a point at this distance, to within the margin.
 double sum_at_distance(const Metric *metric, const Screen *screen, double distance);
 
+// Replaces the screen's sums from the query to the points at some positions with their distances.
+// It may spoil the rest of the last vector.
+INLINE void sums_to_distances(const Metric *metric, const Screen *screen, const Points *data,
+                              const double *query, double *values, const int32_t *positions,
+                              size_t count) {
+  for (size_t i = 0; i < count; i += VD_LANES) {
+    Lanes present = first_lanes(count - i) & ALL_VD_LANES, doubtful = present;
+    if (screen->fidelity == EXACT_SUMS) {
+      vd sums = vd_blend(present, vd_set(1), vd_load(values + i));
+      doubtful = needing_rescue(metric, sums);
+      vd_store(values + i, roots_of(metric, sums, present));
+    }
+    for (; doubtful; doubtful &= doubtful - 1) {
+      size_t at = i + lowest_bit(doubtful);
+      values[at] = distance_to(metric, data, (size_t)positions[at], query);
+    }
+  }
+}
+
 // A point whose sum is above this is strictly farther than every point whose sum is at most `sum`.
 INLINE double bound_above(const Screen *screen, double sum) {
   return sum < LARGEST_TRUSTED_SUM ? (sum + screen->floor) * screen->slack : INFINITY;

@@ -28,6 +28,8 @@ cdef extern from "ranges.h" nogil:
 
     ctypedef struct CHitLog "HitLog":
         bint of_rows
+        bint by_row
+        bint too_big
         int32_t *words
         size_t hits
 
@@ -87,10 +89,10 @@ cdef class Groups:
     def count(self, Search search not None, size_t start, size_t stop):
         return self.search(search, start, stop, NULL)
 
-    def find(self, Search search not None, bint of_rows, size_t start, size_t stop):
+    def find(self, Search search not None, bint of_rows, bint by_row, size_t start, size_t stop):
         """Count, and keep the hits."""
         cdef HitLog log = HitLog.__new__(HitLog)
-        log.groups, log.start, log.log.of_rows = self, start, of_rows
+        log.groups, log.start, log.log.of_rows, log.log.by_row = self, start, of_rows, by_row
         log.stop = self.search(search, start, stop, &log.log)
         return log
 
@@ -115,6 +117,10 @@ cdef class HitLog:
     @property
     def hits(self):
         return self.log.hits
+
+    @property
+    def too_big(self):
+        return self.log.too_big
 
     def write(self, Search search not None, bint as_pairs):
         cdef const CTree *tree = &self.groups.tree.tree
@@ -143,12 +149,14 @@ def near_one(Tree tree not None, Measure measure not None, query, radius, bint l
     cdef HitLog log = HitLog.__new__(HitLog)
     cdef size_t reached = 0, hit
     cdef Status status
-    log.log.of_rows = True
+    log.log.of_rows = log.log.by_row = True
     with nogil:
         status = find_hits_on(target())(
             searched, &search.request, &batch, &reached, 1, &log.log if listed else NULL
         )
     check(status)
+    if log.log.too_big:
+        return None
     if listed:  # all that a group of one has found is its own
         return [log.log.words[1 + hit] for hit in range(log.log.hits)]
     return search.request.indices[0]

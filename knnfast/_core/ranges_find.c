@@ -1,6 +1,9 @@
 // Counting the points within a radius, and logging them.
 #include "group.h"
 
+// Finding and writing take about dims + 8 doubles for each point that a group finds: this many.
+#define MOST_DOUBLES ((size_t)1 << 22)
+
 typedef struct {
   Group group;
   const Request *request;
@@ -14,28 +17,35 @@ typedef struct {
 
   // The points that the group has found so far, who found each, and room to sort them.
   size_t found, capacity;
-  int32_t *ids, *words;
+  int32_t *positions, *words;
   Pairs finders, spare;
 } Finder;
 
 OUTLINE bool make_room(Finder *finder) {
   enum { FIRST_CAPACITY = 256 };
   size_t capacity = GREATER(2 * finder->capacity, FIRST_CAPACITY);
+  if (finder->found > MOST_DOUBLES / (finder->group.tree->points.dims + 8))
+    return false;
   int64_t *keys = malloc(capacity * (2 * sizeof(int64_t) + 4 * sizeof(int32_t)));
   if (!keys)
     return false;
   int32_t *words = (int32_t *)(keys + 2 * capacity);
   if (finder->found) {
     memcpy(words, finder->finders.rows, finder->found * sizeof *words);
-    memcpy(words + 2 * capacity, finder->ids, finder->found * sizeof *words);
+    memcpy(words + 2 * capacity, finder->positions, finder->found * sizeof *words);
   }
   free(finder->finders.keys);
   finder->finders = (Pairs){keys, words};
   finder->spare = (Pairs){keys + capacity, words + capacity};
-  finder->ids = words + 2 * capacity;
+  finder->positions = words + 2 * capacity;
   finder->words = words + 3 * capacity;
   finder->capacity = capacity;
   return true;
+}
+
+static void give_up_log(Finder *finder) {
+  finder->log->too_big = true;
+  finder->log = NULL;
 }
 
 static void set_reaches(Finder *finder) {
@@ -126,77 +136,75 @@ INLINE vi visit_block(Finder *finder, Form form, size_t position, Lanes present,
   return finders;
 }
 
-INLINE bool visit_leaf(Finder *finder, Form form, Node leaf, Members members) {
+INLINE void visit_leaf(Finder *finder, Form form, Node leaf, Members members) {
   const Tree *tree = finder->group.tree;
   size_t end = end_position(tree, leaf);
   for (size_t position = first_position(tree, leaf); position < end; position += BLOCK) {
     vi finders = visit_block(finder, form, position, first_lanes(end - position), members);
+    if (finder->log && RARELY(finder->found + 2 * BLOCK > finder->capacity) && !make_room(finder))
+      give_up_log(finder);
     if (!finder->log)
       continue;
-    if (RARELY(finder->found + 2 * BLOCK > finder->capacity) && !make_room(finder))
-      return false;
     Lanes found = occupied(finders);
-    vi ids = finder->log->of_rows ? vi_load(tree->points.rows + position)
-                                  : vi_count_from((int32_t)position);
-    vi_store_chosen(finder->ids + finder->found, ids, found);
+    vi_store_chosen(finder->positions + finder->found, vi_count_from((int32_t)position), found);
     vi_store_chosen(finder->finders.rows + finder->found, finders, found);
     finder->found += count_bits(found);
   }
-  return true;
 }
 
-// Returns false if memory ran out.
-INLINE bool walk_group(Finder *finder, Form form) {
+INLINE void walk_group(Finder *finder, Form form) {
   Node node;
   Members members;
   for (group_start(&finder->group, form); group_next(&finder->group, &node, &members);)
-    if (node.level && finder->takes_nodes)
+    if (!node.level)
+      visit_leaf(finder, form, node, members);
+    else if (finder->takes_nodes)
       visit_node(finder, form, node, members, true);
-    else if (node.level)
+    else
       visit_node(finder, form, node, members, false);
-    else if (!visit_leaf(finder, form, node, members))
-      return false;
-  return true;
 }
 
 // Neighbouring queries find much the same points, so one sort for the group is cheaper than one
 // for each query.
-static void sort_by_row(Finder *finder) {
+static void write_ids(Finder *finder, int32_t *ids) {
+  const HitLog *log = finder->log;
+  const int32_t *rows = finder->group.tree->points.rows, *positions = finder->positions;
   size_t found = finder->found;
-  int32_t *ids = finder->ids;
   int64_t *keys = finder->finders.keys;
   for (size_t i = 0; i < found; i++)
-    keys[i] = (int64_t)ids[i] << 32;
-  sort_pairs(finder->finders, found, finder->spare, finder->words);
+    keys[i] = (int64_t)rows[positions[i]] << 32 | positions[i];
+  if (log->by_row)
+    sort_pairs(finder->finders, found, finder->spare, finder->words);
   for (size_t i = 0; i < found; i += VI_LANES)
-    vi_store(ids + i, vi_load_high_words(keys + i));
+    vi_store(ids + i, log->of_rows ? vi_load_high_words(keys + i) : vi_load_low_words(keys + i));
 }
 
-static bool log_group(Finder *finder) {
+static void log_group(Finder *finder) {
   HitLog *log = finder->log;
   size_t found = finder->found, size = log->size + 1 + 2 * found;
-  if (size + VI_LANES > log->capacity) { // the last vector that is read may overhang
+  if (size + VI_LANES > log->capacity) { // the last vector may overhang
     size_t capacity = 2 * size + VI_LANES;
     int32_t *words = realloc(log->words, capacity * sizeof *words);
-    if (!words)
-      return false;
+    if (!words) {
+      give_up_log(finder);
+      return;
+    }
     log->words = words;
     log->capacity = capacity;
   }
   int32_t *to = log->words + log->size;
   *to++ = (int32_t)found;
   if (found) {
-    if (log->of_rows)
-      sort_by_row(finder);
-    memcpy(to, finder->ids, found * sizeof *to);
+    write_ids(finder, to);
     memcpy(to + found, finder->finders.rows, found * sizeof *to);
   }
   log->size = size;
+  log->most_found = GREATER(log->most_found, found);
   finder->group.work += found;
-  return true;
 }
 
-static bool search_group(Finder *finder) {
+// Returns the number of hits.
+static size_t search_group(Finder *finder) {
   Group *group = &finder->group;
   const Request *request = finder->request;
   for (size_t member = 0; member < group->size; member++) {
@@ -205,8 +213,9 @@ static bool search_group(Finder *finder) {
   }
   finder->found = 0;
   set_reaches(finder);
-  bool complete;
-  WITH_FORM(&group->screen, group->tree->points.dims, form, complete = walk_group(finder, form));
+  WITH_FORM(&group->screen, group->tree->points.dims, form, walk_group(finder, form));
+  if (finder->log)
+    log_group(finder);
   bool found_itself = finder->takes_nodes && request->skip == SKIP_OWN_ROW;
   size_t hits = 0;
   for (size_t member = 0; member < group->size; member++) {
@@ -214,10 +223,7 @@ static bool search_group(Finder *finder) {
     request->indices[group->slots[member]] = (intptr_t)count;
     hits += count;
   }
-  if (!finder->log)
-    return true;
-  finder->log->hits += hits;
-  return complete && log_group(finder);
+  return hits;
 }
 
 Status TARGETED(find_hits)(const Tree *tree, const Request *request, const Batch *batch,
@@ -231,12 +237,13 @@ Status TARGETED(find_hits)(const Tree *tree, const Request *request, const Batch
   finder.takes_nodes = !log && !request->mask && request->skip != SKIP_UP_TO_OWN_ROW;
   finder.capacity = 0;
   finder.finders.keys = NULL;
-  bool complete = true;
-  for (; *next < stop && complete && !group_is_tired(&finder.group); *next += finder.group.size) {
+  for (; *next < stop && !group_is_tired(&finder.group); *next += finder.group.size) {
     group_load(&finder.group, *next, stop);
-    complete = search_group(&finder);
+    size_t hits = search_group(&finder);
+    if (log)
+      log->hits += hits;
   }
   free(finder.finders.keys);
   group_close(&finder.group);
-  return complete ? SUCCESS : OUT_OF_MEMORY;
+  return SUCCESS;
 }

@@ -108,12 +108,22 @@ cdef class Tree:
         cdef size_t boxes_size = nodes * tree.points.dims * 2 * FANOUT * sizeof(double)
         self.lowest_nodes = tree.nodes_on[1]
         self.values = aligned(stride * tree.points.dims * source.itemsize)
-        self.rows = aligned(stride * sizeof(int32_t))[:stride * sizeof(int32_t)].view(np.int32)
+        self.rows = aligned(stride * sizeof(int32_t))
         self.nodes = aligned(boxes_size + nodes * FANOUT * sizeof(int32_t))
         tree.points.values = address(self.values)
         tree.points.rows = <int32_t *>address(self.rows)
         tree.boxes = <double *>address(self.nodes)
         tree.lowest_rows = <int32_t *>(<char *>tree.boxes + boxes_size)
+
+    def build_at_once(self, source, str rule):
+        """Every step in one call, for a tree that is too small to share out or to interrupt."""
+        cdef Splitter arranger = Splitter(source, rule, self.tree.leaf_size, self)
+        cdef const CSplitter *splitter = &arranger.splitter
+        with nogil:
+            sketch_points_on(target())(splitter, arranger.depth, 0, splitter.source.count)
+            split_cells_on(target())(splitter, arranger.depth, 0, 0, 1)
+            fill_leaves_on(target())(&self.tree, &splitter.source, 0, self.lowest_nodes)
+            fill_upper_levels_on(target())(&self.tree)
 
     def fill_leaves(self, source, size_t start, size_t stop):
         cdef Points points = points_of(source)
