@@ -57,6 +57,7 @@ def with_a_peer(data, queries, peer):
         else:
             import faiss
 
+            faiss.cvar.distance_compute_blas_threshold = 1  # its default is slower for this batch
             squares, indices = faiss.knn(queries, shard, K)
             distances = np.sqrt(squares)
         return distances, indices.astype(np.intp) + first_row
