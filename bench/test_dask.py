@@ -44,8 +44,7 @@ def client(tmp_path_factory):
 def with_knnfast(data, queries):
     import knnfast.dask
 
-    algorithm = "kd_tree" if data.shape[1] == 3 else "brute"  # as for the peer
-    return list(knnfast.dask.knn(data, queries, K, algorithm=algorithm))
+    return list(knnfast.dask.knn(data, queries, K))
 
 
 def with_a_peer(data, queries, peer):

@@ -32,10 +32,16 @@ class Shard:
         """About what the engine takes. Dask weighs moving and spilling by it."""
         return self._size
 
-    def engine(self) -> Engine:
+    def engine(self, only_search: tuple[int, int] | None = None) -> Engine:
+        """``only_search`` is the number of queries and k, if the shard will meet no others."""
         with self._lock:
             if isinstance(self._held, np.ndarray):
-                self._held = self._settings.build(_aligned(self._held))
+                points, settings = _aligned(self._held), self._settings
+                self._held = (
+                    settings.build_for(points, *only_search)
+                    if only_search
+                    else settings.build(points)
+                )
             return self._held
 
     def nearest(
@@ -53,11 +59,15 @@ class Shard:
 
 
 def index_shard(
-    block: ArrayLike, mask: ArrayLike | None, settings: Settings, first_row: int
+    block: ArrayLike,
+    mask: ArrayLike | None,
+    settings: Settings,
+    first_row: int,
+    only_search: tuple[int, int] | None = None,
 ) -> Shard:
     points = settings.points(block, "data", first_row)
     shard = Shard(settings, first_row, points, None if mask is None else as_mask(mask, len(points)))
-    shard.engine()
+    shard.engine(only_search)
     return shard
 
 

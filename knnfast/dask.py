@@ -96,8 +96,10 @@ def knn(
 
     token = tokenize(shards, blocks, queries is None, k, settings, radii, shown)
     graph: Graph = {}
-    indexes: list[Any] = _index_tasks(shards, shown, settings)
-    if blocks.numblocks[0] > 1:  # or else an index is used once, and need never leave its task
+    only_search = (len(blocks), k) if blocks.numblocks[0] == 1 else None
+    index_shard = partial(_shards.index_shard, settings=settings, only_search=only_search)
+    indexes = _index_tasks(index_shard, shards, shown)
+    if only_search is None:  # an index that is used once need never leave its task
         graph = {(f"knn_index-{token}", shard): task for shard, task in enumerate(indexes)}
         indexes = list(graph)
     answers, name = [], "data" if queries is None else "queries"
@@ -117,10 +119,10 @@ def knn(
     return LazyNeighbors(*(each[0] if single else each for each in found))
 
 
-def _index_tasks(shards: da.Array, mask: da.Array | None, settings: Settings) -> list[Any]:
+def _index_tasks(index_shard: partial[Any], shards: da.Array, mask: da.Array | None) -> list[Any]:
     return [
         (
-            partial(_shards.index_shard, settings=settings, first_row=first_row),
+            partial(index_shard, first_row=first_row),
             (shards.name, shard, 0),
             None if mask is None else (mask.name, shard),
         )
