@@ -1,9 +1,9 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False
 """Flat hits as Python's lists, sets and dicts, which take longer to make than the hits to find.
 
-Three things make it quicker than a comprehension: a row's int is made once and shared, memory that
-will be needed at random is fetched ahead, and the garbage collector does not keep looking through
-a result that can hold no cycle.
+Three things make it quicker than a comprehension: a row that comes up often has one int, memory
+that will be needed at random is fetched ahead, and the garbage collector does not keep looking
+through a result that can hold no cycle.
 """
 
 cimport cython
@@ -37,6 +37,20 @@ cdef enum:
     USES_WORTH_SHARING = 2  # of each row, on average
     POOL = 1 << 14  # the bytes that CPython's allocator takes at a time for objects of one size
     CACHE_LINE = 64
+    LARGEST_CACHED_INT = 1024  # CPython has some smaller ones ready, outside of any pool
+
+
+cdef inline void fetch_pool(made, size_t *latest) noexcept:
+    """Fetch all the memory around a new object, unless that is where the latest one was.
+
+    A pool that an earlier set has left hands out its memory in random order.
+    """
+    cdef size_t pool = <size_t><void *>made // POOL
+    cdef int line
+    if pool != latest[0]:
+        latest[0] = pool
+        for line in range(POOL // CACHE_LINE):
+            PREFETCH(<void *>(pool * POOL + line * CACHE_LINE))
 
 
 @cython.final
@@ -47,9 +61,9 @@ cdef class Numbers:
     cdef Py_ssize_t count
     cdef tuple every_row
     cdef void **shared  # its items, or NULL
-    cdef object first  # of the latest pair, and...
+    cdef object first  # of the latest pair
     cdef Py_ssize_t first_row
-    cdef size_t pool  # ...where that pair is
+    cdef size_t pool_of_ints, pool_of_pairs
 
     def __cinit__(self, const Py_ssize_t[:] rows, Py_ssize_t limit):
         self.rows, self.count, self.first_row = rows, rows.shape[0], -1
@@ -59,12 +73,18 @@ cdef class Numbers:
             PyObject_GC_UnTrack(<void *>self.every_row)
 
     cdef inline object of(self, Py_ssize_t row):
-        return <object>self.shared[row] if self.shared else row
+        if self.shared:
+            return <object>self.shared[row]
+        cdef object number = row
+        if row > LARGEST_CACHED_INT:
+            fetch_pool(number, &self.pool_of_ints)
+        return number
 
     cdef inline object at(self, Py_ssize_t place):
         if self.shared and place + 2 * AHEAD < self.count:
             PREFETCH(self.shared + self.rows[place + 2 * AHEAD])
             PREFETCH(self.shared[self.rows[place + AHEAD]])
+            PREFETCH(<PyObject *>self.shared[self.rows[place + AHEAD]] + 1)  # the int's digits
         return self.of(self.rows[place])
 
     cdef inline tuple pair(self, Py_ssize_t first_row, Py_ssize_t place):
@@ -74,16 +94,8 @@ cdef class Numbers:
             self.first, self.first_row = self.of(first_row), first_row
         pair = self.first, self.at(place)
         PyObject_GC_UnTrack(<void *>pair)
-        self.fetch_pool(<size_t><void *>pair // POOL)
+        fetch_pool(pair, &self.pool_of_pairs)
         return pair
-
-    cdef inline void fetch_pool(self, size_t pool) noexcept:
-        """A pool that an earlier set has left hands out its memory in random order."""
-        cdef int line
-        if pool != self.pool:
-            self.pool = pool
-            for line in range(POOL // CACHE_LINE):
-                PREFETCH(<void *>(pool * POOL + line * CACHE_LINE))
 
 
 def as_lists(const Py_ssize_t[::1] offsets, rows, Py_ssize_t limit):

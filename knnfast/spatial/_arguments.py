@@ -5,7 +5,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from knnfast._checks import Points, as_array, as_floats, as_points, as_radii, refuse_first
+from knnfast._checks import (
+    MOST_ROWS,
+    Points,
+    as_array,
+    as_floats,
+    as_points,
+    as_radii,
+    refuse_first,
+)
 from knnfast._threads import check_workers
 from knnfast._tree_ranges import Weights
 
@@ -59,11 +67,15 @@ def as_ranks(k: Any) -> int | NDArray[np.intp]:
     if type(k) is int and k > 0:
         return k
     ranks = np.asarray(k)
-    if ranks.ndim > 1 or ranks.dtype.kind not in "iufb" or not ranks.size or (ranks % 1).any():
+    kind = ranks.dtype.kind
+    whole = kind in "iub" or (kind == "f" and all(float(rank).is_integer() for rank in ranks.flat))
+    if not whole or ranks.ndim > 1 or not ranks.size:
         raise ValueError(f"k must be an integer or a sequence of integers, but is {k!r}")
     if ranks.min() < 1:
         raise ValueError(f"k must be at least 1, but is {k!r}")
-    return ranks.astype(np.intp) if ranks.ndim else int(ranks)
+    if not ranks.ndim:
+        return int(ranks)
+    return np.minimum(ranks.astype(np.float64), MOST_ROWS + 1).astype(np.intp)
 
 
 def as_radius(r: ArrayLike, name: str) -> float:
