@@ -21,7 +21,7 @@ MODULES = {
     "pairwise": ["all_pairs", "distance", "points"],
     "scan": [*CODES, "scan_search", "scan_screen", "scan_direct", "points", *COLLECTOR],
     "selection": ["top_k", "top_k_merge", "select", "sort"],
-    "tree": ["tree_split", "tree_fill", "tree_search", "tree_packets", *COLLECTOR],
+    "tree": ["tree_split", "tree_fill", "tree_search", "tree_wave", *COLLECTOR],
 }
 
 GCC_AVX2 = ["-mavx2", "-mfma", "-mf16c", "-mbmi", "-mbmi2", "-mpopcnt"]

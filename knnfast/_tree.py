@@ -12,7 +12,9 @@ from knnfast._core.tree import BLOCK_SIZE, Splitter, Tree
 from knnfast._metrics import ON_SPHERE, placed
 from knnfast._threads import run_chunks
 
-PACKET = 8
+LEAF_SIZE = 16
+CACHED_BYTES = 2**21
+ROUGH_CELL = 1024  # points
 # One task arranges a cell of at most this many values all the way, within the L2 cache.
 CELL_VALUES = 2**17
 # Queries are ordered a slab at a time, which takes 8 bytes for each of these values.
@@ -20,10 +22,6 @@ SLAB_VALUES = 2**22
 # A tree of this many values is built in less time than a thread takes to start.
 VALUES_AT_ONCE = 2**13
 SECONDS_TO_MOVE_A_VALUE = 1e-10
-
-
-def default_leaf_size(dims: int) -> int:
-    return 16 if dims <= 4 else 32
 
 
 def _in_tree_dtype(points: Points) -> Points:
@@ -42,6 +40,22 @@ def _arrange(splitter: Splitter, points: Points, leaf_size: int, workers: int | 
             break
 
 
+def _order(queries: Points, together: int, workers: int | None) -> NDArray[np.int32]:
+    splitter = Splitter(queries, "spread", together)
+    _arrange(splitter, queries, together, workers)
+    return splitter.rows
+
+
+def _runs_smoothly(queries: Points) -> bool:
+    """Whether most queries lie close to the one before, as those from a scanner or a grid do."""
+    step = len(queries) // 32
+    with np.errstate(over="ignore"):
+        sample, following = queries[: 31 * step : step], queries[1 : 31 * step : step]
+        near = np.abs(following - sample).max(axis=1)
+        far = np.abs(sample[::-1] - sample).max(axis=1)
+    return np.count_nonzero(near < far / 32) > 24
+
+
 class TreeEngine:
     algorithm = "kd_tree"
 
@@ -57,7 +71,8 @@ class TreeEngine:
         source = _in_tree_dtype(placed(points, measure, workers))
         self._count, self._dims = source.shape
         self._dtype = source.dtype
-        wanted = min(leaf_size or default_leaf_size(self._dims), max(self._count, 1))
+        self._fits_cache = source.nbytes <= CACHED_BYTES
+        wanted = min(leaf_size or LEAF_SIZE, max(self._count, 1))
         self._leaf_size = -(-wanted // BLOCK_SIZE) * BLOCK_SIZE
 
         tree = self.tree = Tree(source, self._leaf_size)
@@ -91,49 +106,29 @@ class TreeEngine:
         return self.tree.nearest_to_few(measure, queries, k, mask)
 
     def run(self, search: Search, queries: Points | None, workers: int | None) -> None:
-        for batch in self.batches(search.measure, queries, workers):
-            self._search(search, *batch, workers)
+        seconds = 8e-9 * ((search.k or 20) + 5) * 1.7 ** (min(self._dims, 14) - 3)
+        # A search this quick gains from order only what it saves in cache misses.
+        quick = search.goal == "nearest" and seconds < 2.5e-7 and search.k < 24
+        for slab, order, first_slot in self.batches(search.measure, queries, workers, quick):
+            work = partial(self.tree.search, search, slab, order, first_slot)
+            run_chunks(work, self._count if slab is None else len(slab), workers, seconds)
 
     def batches(
-        self, measure: Measure, queries: Points | None, workers: int | None
+        self, measure: Measure, queries: Points | None, workers: int | None, roughly: bool = False
     ) -> Iterator[tuple[Points | None, NDArray[np.int32] | None, int]]:
-        """Slabs of placed queries, each with the order to search it in and its first slot."""
+        """Slabs of placed queries, each with the order to search it in and its first slot.
+
+        The order puts close queries together: by the leaf, or ``roughly`` by what fits in cache.
+        """
         if queries is None:
             yield None, None, 0
             return
         step = SLAB_VALUES // (self._dims + 1) + 1
         for start in range(0, len(queries), step):
             slab = _in_tree_dtype(placed(queries[start : start + step], measure, workers))
-            yield slab, self._order(slab, workers), start
-
-    def _order(self, queries: Points, workers: int | None) -> NDArray[np.int32] | None:
-        """Close queries together: they then share packets and find the tree in cache."""
-        if len(queries) < 64:
-            return None
-        # Telling apart the queries within a part of a leaf gains nothing.
-        a_leaf = len(queries) * self._leaf_size // max(self._count, 1)
-        group = PACKET * max(a_leaf // (2 * PACKET), 1)
-        splitter = Splitter(queries, "spread", group)
-        _arrange(splitter, queries, group, workers)
-        return splitter.rows
-
-    def _search(
-        self,
-        search: Search,
-        queries: Points | None,
-        order: NDArray[np.int32] | None,
-        first_slot: int,
-        workers: int | None,
-    ) -> None:
-        count = self._count if queries is None else len(queries)
-        in_packets = (queries is None or order is not None) and self._packets_pay(count, search.k)
-        work = partial(self.tree.search, search, queries, order, first_slot, in_packets)
-        seconds = 5e-9 * ((search.k or 20) + 5) * 1.7 ** (min(self._dims, 14) - 3)
-        run_chunks(work, count, workers, seconds, PACKET if in_packets else 1)
-
-    def _packets_pay(self, queries: int, k: int) -> bool:
-        import os
-
-        if "PK" in os.environ:
-            return os.environ["PK"] == "1"
-        return self._dims <= 5 and queries * 20 >= self._count
+            cell = ROUGH_CELL if roughly else self._leaf_size // 2
+            together = max(len(slab) * cell // max(self._count, 1) // 8, 1 + roughly) * 8
+            if len(slab) < 64 or (roughly and (self._fits_cache or _runs_smoothly(slab))):
+                yield slab, None, start
+            else:
+                yield slab, _order(slab, together, workers), start

@@ -98,4 +98,6 @@ cdef class SmallSearch:
     cdef tuple found
 
 
-cdef SmallSearch small_search(Measure measure, queries, k, size_t rows, size_t dims)
+cdef SmallSearch small_search(
+    Measure measure, queries, k, size_t rows, size_t dims, size_t most_queries=*
+)

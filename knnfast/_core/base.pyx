@@ -181,8 +181,7 @@ cdef class Search:
 
 
 cdef enum:
-    FEW_QUERIES = 64
-    FEW_RESULTS = 4096
+    FEW_RESULTS = 8192
 
 cdef double NO_RADIUS = INFINITY
 cdef object F64 = dtype("float64"), F32 = dtype("float32"), INTP = dtype(intp)
@@ -208,7 +207,9 @@ cdef bint inside_box(const Points *points, const double *periods) noexcept:
     return True
 
 
-cdef SmallSearch small_search(Measure measure, queries, k, size_t rows, size_t dims):
+cdef SmallSearch small_search(
+    Measure measure, queries, k, size_t rows, size_t dims, size_t most_queries=64
+):
     """The short way in for a call whose checks would cost more than its search.
 
     It gives None for anything that needs converting, wrapping or an error message. Queries for
@@ -235,7 +236,7 @@ cdef SmallSearch small_search(Measure measure, queries, k, size_t rows, size_t d
     points.values, points.dtype = view.buf, FLOAT64 if kind is F64 else FLOAT32
     points.count, points.dims, points.rows = view.shape[0] if ndim == 2 else 1, dims, NULL
     PyBuffer_Release(&view)
-    if not usable or points.count > FEW_QUERIES or points.count * <size_t>k > FEW_RESULTS:
+    if not usable or points.count > most_queries or points.count * <size_t>k > FEW_RESULTS:
         return None
     if not contiguous:
         queries = queries.copy()

@@ -28,6 +28,10 @@ INLINE size_t most_after_cut(const Collector *collector) {
   return collector->wanted + collector->wanted / 4 + 8;
 }
 
+INLINE size_t highest_limit(const Collector *collector) {
+  return most_after_cut(collector) + cut_interval(collector) + 2 * BLOCK;
+}
+
 INLINE size_t expected_hits(const Collector *collector) {
   const intptr_t *offsets = collector->request->offsets + collector->slot;
   return (size_t)(offsets[1] - offsets[0]);
@@ -87,10 +91,8 @@ Status collector_begin(Collector *collector, const double *query, size_t slot) {
   collector->slot = slot;
   collector->radius = request->radii[slot * request->radius_step];
   restart(collector);
-  size_t highest_limit = request->goal == NEAREST
-                             ? most_after_cut(collector) + cut_interval(collector)
-                             : collector->limit;
-  return reserve(collector, highest_limit) ? SUCCESS : OUT_OF_MEMORY;
+  size_t limit = request->goal == NEAREST ? highest_limit(collector) : collector->limit;
+  return reserve(collector, limit) ? SUCCESS : OUT_OF_MEMORY;
 }
 
 void collector_rescreen(Collector *collector) {
@@ -137,13 +139,12 @@ static void keep_nearest(Collector *collector) {
   collector->count = collector->settled = LESSER(collector->count, collector->wanted);
 }
 
-// The high word of the k-th sum, plus one, is a little above that sum.
 static void cut_by_sums(Collector *collector) {
   size_t count = collector->count;
   for (size_t i = 0; i < count; i += VI_LANES)
     vi_store(collector->words + i, vi_load_high_words((const int64_t *)collector->keys + i));
   int32_t word = select_word(collector->words, count, collector->wanted - 1, collector->words);
-  double bound = bound_above(&collector->screen, double_of((uint64_t)(word + 1) << 32));
+  double bound = bound_above_word(&collector->screen, word);
   collector->bound = LESSER(collector->bound, bound);
   keep_at_most(collector, 0, collector->bound);
 }
@@ -181,6 +182,23 @@ void collector_cut(Collector *collector) {
     collector->status = INPUT_CHANGED; // another thread wrote to the queries after the count
     collector->count = collector->settled = 0;
   }
+}
+
+bool collector_guess(Collector *collector, double bound) {
+  if (!(bound < collector->bound) || !cuts_by_sums(collector) || collector->out_of_range)
+    return false;
+  collector->bound = collector->guess = bound;
+  collector->limit = highest_limit(collector);
+  return true;
+}
+
+bool collector_confirm(Collector *collector) {
+  if (collector->count >= collector->wanted)
+    cut_nearest(collector);
+  if (collector->bound < collector->guess)
+    return true;
+  restart(collector);
+  return false;
 }
 
 // Where the query's own row is among the settled, or their count if it is to stay or is not there.

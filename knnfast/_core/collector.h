@@ -21,7 +21,8 @@ typedef struct {
   const double *query;
   size_t slot;
   double radius;
-  double bound;      // no point with a larger sum is wanted
+  double bound; // no point with a larger sum is wanted
+  double guess;
   double sure_bound; // every point with a sum up to this is within the radius
   size_t tally;      // what COUNT has counted
   bool careful;      // once it is, the k-th best so far is...
@@ -43,6 +44,8 @@ typedef struct {
 #define collector_close TARGETED(collector_close)
 #define collector_begin TARGETED(collector_begin)
 #define collector_rescreen TARGETED(collector_rescreen)
+#define collector_guess TARGETED(collector_guess)
+#define collector_confirm TARGETED(collector_confirm)
 #define collector_cut TARGETED(collector_cut)
 #define collector_finish TARGETED(collector_finish)
 #define collector_repeat TARGETED(collector_repeat)
@@ -56,6 +59,12 @@ Status collector_begin(Collector *collector, const double *query, size_t slot);
 
 // Starts the query again, screening by the largest gap.
 void collector_rescreen(Collector *collector);
+
+// Bets that the k nearest have sums below `bound`, which spares the cuts on the way down to it.
+// Returns false if that is no news. Otherwise the walk must end with collector_confirm, which
+// returns false, having started the query again, if the bet was lost.
+bool collector_guess(Collector *collector, double bound);
+bool collector_confirm(Collector *collector);
 
 void collector_cut(Collector *collector);
 

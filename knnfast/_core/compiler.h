@@ -57,10 +57,18 @@ INLINE int bit_length(unsigned value) { return value ? 32 - __builtin_clz(value)
 INLINE int count_bits(unsigned set) { return __builtin_popcount(set); }
 #endif
 
+enum { CACHE_LINE = 64 };
+
 #define LESSER(a, b) ((a) < (b) ? (a) : (b))
 #define GREATER(a, b) ((a) > (b) ? (a) : (b))
 
 INLINE size_t round_up(size_t value, size_t step) { return (value + step - 1) / step * step; }
+
+INLINE void prefetch_bytes(const void *start, size_t size) {
+  for (size_t offset = 0; offset < size - 1; offset += CACHE_LINE)
+    PREFETCH((const char *)start + offset);
+  PREFETCH((const char *)start + size - 1);
+}
 
 INLINE uint64_t bits_of(double value) {
   uint64_t bits;

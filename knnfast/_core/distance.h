@@ -95,6 +95,11 @@ INLINE double bound_above(const Screen *screen, double sum) {
   return sum < LARGEST_TRUSTED_SUM ? (sum + screen->floor) * screen->slack : INFINITY;
 }
 
+// The same for every sum whose upper 32 bits are at most `word`.
+INLINE double bound_above_word(const Screen *screen, int32_t word) {
+  return bound_above(screen, double_of((uint64_t)(word + 1) << 32));
+}
+
 // A point whose sum is at most this is strictly nearer than a point whose sum is `sum`.
 INLINE double bound_below(const Screen *screen, double sum) {
   if (screen->fidelity == LOWER_BOUNDS)

@@ -9,7 +9,8 @@
 #include <stdlib.h>
 
 #include "ranges.h"
-#include "tree_packets.h"
+#include "collector.h"
+#include "walk.h"
 
 typedef uint32_t Members; // member i is bit i
 

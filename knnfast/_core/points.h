@@ -47,9 +47,15 @@ INLINE int32_t row_at(const Points *points, size_t position) {
   return points->rows ? points->rows[position] : (int32_t)position;
 }
 
-INLINE void read_point(const Points *points, size_t position, double *point) {
+INLINE void read_point_as(const Points *points, Dtype dtype, size_t position, double *point) {
+  size_t lane = points->rows ? position % BLOCK : 0, step = points->rows ? BLOCK : 1;
   for (size_t axis = 0; axis < points->dims; axis++)
-    point[axis] = coordinate(points, position, axis);
+    point[axis] =
+        value_at(points->values, dtype, (position - lane) * points->dims + lane + axis * step);
+}
+
+INLINE void read_point(const Points *points, size_t position, double *point) {
+  read_point_as(points, points->dtype, position, point);
 }
 
 // These take rows [start, stop) of a C-ordered matrix.

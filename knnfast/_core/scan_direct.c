@@ -4,7 +4,7 @@
 // Queries whose sums stay in registers together.
 enum { QUERIES_AT_ONCE = vd_PARTS == 1 ? 4 : 2 };
 // Rows are prefetched up to this many bytes. The CPU sees for itself that longer ones go on.
-enum { CACHE_LINE = 64, PREFETCHED = 1024 };
+enum { PREFETCHED = 1024 };
 
 // Most blocks have nothing to offer, and the collector is spared those.
 INLINE void offer(Collector *collector, BlockValues sums, vi rows, Lanes present) {

@@ -126,6 +126,13 @@ INLINE vd least_term(Form form, const Screen *screen, size_t axis, Extent a, Ext
   return term_of(form, screen, gaps);
 }
 
+// (From a point, that takes one operation less.)
+INLINE vd least_term_from(Form form, const Screen *screen, size_t axis, Extent boxes, vd points) {
+  if (form.periodic)
+    return least_term(form, screen, axis, boxes, (Extent){points, points});
+  return point_term(form, screen, axis, vd_max(vd_min(points, boxes.high), boxes.low), points);
+}
+
 // ...or a larger term than this.
 INLINE vd greatest_term(Form form, const Screen *screen, size_t axis, Extent a, Extent b) {
   vd gaps = greatest_gap(a, b);

@@ -75,8 +75,19 @@ typedef struct {
   Points queries;
   const int32_t *order; // their positions, or NULL to take them as stored
   size_t first_slot;    // the slot of row 0
-  bool in_packets;      // whether runs of eight are close enough to walk the tree together
 } Batch;
+
+// Where the query at a place in the order is, and where its answer goes.
+INLINE size_t position_in(const Batch *batch, size_t place) {
+  return batch->order ? (size_t)batch->order[place] : place;
+}
+
+INLINE size_t slot_of(const Batch *batch, size_t position) {
+  return batch->first_slot + (size_t)row_at(&batch->queries, position);
+}
+
+// Blocks times axes that a call measures before it returns: some tens of milliseconds at most.
+#define WORK_BUDGET ((size_t)1 << 22)
 
 // Searches queries [*next, stop) of the batch's order and advances `next`. It returns early once it
 // has worked for a few milliseconds, so that the caller stays responsive.

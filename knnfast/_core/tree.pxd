@@ -15,7 +15,6 @@ cdef extern from "tree.h" nogil:
         Points queries
         const int32_t *order
         size_t first_slot
-        bint in_packets
 
     double coordinate(const Points *, size_t, size_t)
 

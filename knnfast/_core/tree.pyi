@@ -32,7 +32,6 @@ class Tree:
         queries: NDArray[Any] | None,
         order: NDArray[np.int32] | None,
         first_slot: int,
-        in_packets: bool,
         start: int,
         stop: int,
     ) -> int: ...

@@ -154,7 +154,6 @@ cdef class Tree:
         queries,
         order,
         size_t first_slot,
-        bint in_packets,
         size_t start,
         size_t stop,
     ):
@@ -164,7 +163,6 @@ cdef class Tree:
         batch.queries = self.tree.points if queries is None else points_of(queries)
         batch.order = <const int32_t *>address(order)
         batch.first_slot = first_slot
-        batch.in_packets = in_packets
         with nogil:
             status = search_tree_on(target())(&self.tree, &search.request, &batch, &start, stop)
         check(status)
@@ -174,11 +172,13 @@ cdef class Tree:
         if measure.metric.root == HALVED or measure.metric.root == ARC:
             return None
         cdef const Points *points = &self.tree.points
-        cdef SmallSearch search = small_search(measure, queries, k, points.count, points.dims)
+        # More queries than this are worth ordering, or sharing among threads.
+        cdef size_t most = 1024 if points.dims <= 3 else 256 if points.dims <= 5 else 64
+        cdef SmallSearch search = small_search(measure, queries, k, points.count, points.dims, most)
         if search is None:
             return None
         search.request.mask = <const uint8_t *>address(mask)
-        cdef Batch batch = Batch(search.queries, NULL, 0, False)
+        cdef Batch batch = Batch(search.queries, NULL, 0)
         cdef size_t reached = 0, count = batch.queries.count
         cdef Status status
         with nogil:

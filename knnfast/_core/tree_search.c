@@ -1,11 +1,13 @@
-// Searching the tree a query at a time, with points in the lanes, and handing runs of close queries
-// to packets.
+// Searching the tree: in waves where they serve, and otherwise depth first, a query at a time.
 #include <stdlib.h>
 
-#include "tree_packets.h"
+#include "tree_wave.h"
 
-// After a packet fails, this many at most go to lone searches before another is tried.
-enum { LONGEST_REST = 64 };
+enum {
+  SMALLEST_WAVE = 4,
+  LONGEST_REST = 32,  // waves' worth of lone searches, after waves that answered few queries
+  LEAST_GUESSED = 24, // for smaller k, distances vary too much from one query to the next
+};
 
 // The children of the walk's node that hold only points which lose to the k-th best: they are no
 // nearer and have higher rows. Without this, every copy of a duplicated point would be measured.
@@ -76,7 +78,8 @@ typedef struct {
   const Batch *batch;
   Collector collector;
   double *query, *previous;
-  bool holds_previous; // whether the collector still has the answer for `previous`
+  bool holds_previous;        // whether the collector still has the answer for `previous`
+  double guess, guess_factor; // the next query's bound, from the last one's
   size_t work;
 } Searcher;
 
@@ -98,43 +101,62 @@ static Status search_alone(Searcher *searcher, size_t place) {
   Status status = collector_begin(collector, query, slot);
   if (status != SUCCESS)
     return status;
-  do {
+  for (bool guessing = collector_guess(collector, searcher->guess);; guessing = false) {
     if (RARELY(collector->out_of_range))
       collector_rescreen(collector);
     WITH_FORM(&collector->screen, dims, form, searcher->work += walk_alone(tree, form, collector));
-  } while (RARELY(collector->out_of_range));
+    if ((!guessing || collector_confirm(collector)) && !collector->out_of_range)
+      break;
+  }
   searcher->work += collector->count;
+  bool is_guide = collector->screen.fidelity != LOWER_BOUNDS && collector->bound > 0;
+  searcher->guess = is_guide ? collector->bound * searcher->guess_factor : INFINITY;
   return collector_finish(collector);
+}
+
+// A query's neighbour in the order has about as many points within the same distance. This much
+// more room makes it likely that k are. In many dimensions, a loose start costs more than cuts do.
+static double guess_factor(const Request *request, const Screen *screen, size_t dims) {
+  if (request->goal != NEAREST || request->k < LEAST_GUESSED || dims > 5)
+    return INFINITY;
+  return pow(1 + 4 / sqrt((double)request->k), screen->p / (double)dims);
 }
 
 Status TARGETED(search_tree)(const Tree *tree, const Request *request, const Batch *batch,
                              size_t *next, size_t stop) {
-  size_t dims = tree->points.dims;
+  size_t dims = tree->points.dims, place = *next;
   double *buffers = malloc(2 * dims * sizeof *buffers);
   if (!buffers)
     return OUT_OF_MEMORY;
-  Searcher searcher = {.tree = tree, .batch = batch, .query = buffers, .previous = buffers + dims};
-  collector_open(&searcher.collector, request, &tree->points);
-  Packet *packet = batch->in_packets ? packet_open(tree, &searcher.collector, batch) : NULL;
+  Searcher searcher = {.tree = tree,
+                       .batch = batch,
+                       .query = buffers,
+                       .previous = buffers + dims,
+                       .guess = INFINITY};
+  Collector *collector = &searcher.collector;
+  collector_open(collector, request, &tree->points);
+  searcher.guess_factor = guess_factor(request, &collector->screen, dims);
+  Wave *wave = stop - place >= SMALLEST_WAVE ? wave_open(tree, batch, collector) : NULL;
 
   Status status = SUCCESS;
-  size_t place = *next, rest = 0, resting_until = 0;
+  size_t rest = 0, resting_until = 0;
   while (place < stop && status == SUCCESS && searcher.work < WORK_BUDGET / dims + 1) {
-    size_t count = packet ? LESSER(PACKET, stop - place) : 1;
-    Lanes lone = first_lanes(count);
-    if (count == PACKET && place >= resting_until) {
-      lone = search_packet(packet, place, &searcher.work);
+    size_t count = 1;
+    uint32_t lone = 1;
+    if (wave && place >= resting_until) {
+      count = LESSER(WAVE, stop - place);
+      lone = search_wave(wave, place, count, &searcher.work);
       searcher.holds_previous = false;
-      rest = lone == ALL_VD_LANES ? LESSER(2 * rest + 1, LONGEST_REST) : 0;
-      resting_until = place + rest * PACKET;
+      rest = count_bits(lone) > WAVE / 2 ? LESSER(2 * rest + 1, LONGEST_REST) : 0;
+      resting_until = place + count + rest * WAVE;
     }
     for (; lone && status == SUCCESS; lone &= lone - 1)
       status = search_alone(&searcher, place + lowest_bit(lone));
     place += count;
   }
   *next = place;
-  packet_close(packet);
-  collector_close(&searcher.collector);
+  wave_close(wave);
+  collector_close(collector);
   free(buffers);
   return status;
 }

@@ -18,6 +18,11 @@ INLINE vd keys_of(vd sums, vd tags, uint64_t tag_mask) {
   return vd_or(vd_and(clamped, vd_set_bits(~tag_mask)), tags);
 }
 
+INLINE vd lane_numbers(void) {
+  static const uint64_t NUMBERS[VD_LANES] = {0, 1, 2, 3, 4, 5, 6, 7};
+  return vd_load((const double *)NUMBERS);
+}
+
 typedef struct {
   int level;
   size_t number; // on its level
@@ -68,10 +73,9 @@ INLINE vd least_sums_to_children(const Walk *walk, Form form, const Screen *scre
 }
 
 INLINE void walk_to(Walk *walk, Form form, const Screen *screen, Node node) {
-  static const uint64_t LANE_NUMBERS[FANOUT] = {0, 1, 2, 3, 4, 5, 6, 7};
   walk->node = node;
   vd sums = least_sums_to_children(walk, form, screen);
-  walk->keys = keys_of(sums, vd_load((const double *)LANE_NUMBERS), FANOUT - 1);
+  walk->keys = keys_of(sums, lane_numbers(), FANOUT - 1);
   size_t children = walk->tree->nodes_on[node.level - 1] - node.number * FANOUT;
   walk->keys = vd_blend(first_lanes(children), vd_set(INFINITY), walk->keys);
 }
