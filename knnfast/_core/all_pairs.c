@@ -8,7 +8,6 @@
 
 // How many queries the tile takes at once: as many as leave their sums in registers.
 enum { GROUP = vd_PARTS == 1 ? 4 : 2 };
-enum { CACHE_LINE = 64 };
 
 typedef struct {
   const AllPairs *plan;
