@@ -18,9 +18,9 @@ MODULES = {
     "containers": [],
     "merge": [],
     "ranges": ["ranges_find", "ranges_write", "ranges_bins", *COLLECTOR],
-    "pairwise": ["all_pairs", "distance", "points"],
     "scan": [*CODES, "scan_search", "scan_screen", "scan_direct", "points", *COLLECTOR],
-    "selection": ["top_k", "top_k_merge", "select", "sort"],
+    "pairwise": ["all_pairs", "patch_stream", "patch_report", "distance", "points"],
+    "selection": ["top_k", "top_k_lanes", "top_k_merge", "select", "sort"],
     "tree": ["tree_split", "tree_fill", "tree_search", "tree_wave", *COLLECTOR],
 }
 

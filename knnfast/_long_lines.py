@@ -19,7 +19,7 @@ Bound = tuple[int, int]  # the last key that is wanted, and the last index with 
 
 LONGEST_WHOLE_LINE = 2**20
 SEGMENT = 2**20
-RUN = 2**18
+RUN = 2**19
 # One value in this many is sampled. A k below it leaves too few candidates to need a bound.
 SAMPLED_EVERY = 1024
 # How far past its expected rank a sampled bound is taken, in standard deviations.
@@ -40,12 +40,7 @@ def select_in_long_line(
     if len(pairs[0]) < k:
         pairs = _candidates(line, k, largest, NO_BOUND, workers)
     chosen = _sorted(pairs, workers)[1]
-
-    def report(start: int, stop: int) -> None:
-        indices[start:stop] = chosen[start:stop]
-        values[start:stop] = line[indices[start:stop]]
-
-    run_chunks(report, k, workers, 3e-9)
+    run_chunks(partial(Lines(line, largest).report, chosen, values, indices), k, workers, 2e-9)
 
 
 def _sampled_bound(line: NDArray[Any], k: int, largest: bool) -> Bound:

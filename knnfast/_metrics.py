@@ -22,9 +22,16 @@ EXPONENTS = {
     "haversine": 2.0,
 }
 ON_SPHERE = ("cosine", "haversine")
+_BY_NAME: dict[str | None, Measure] = {}  # with no p given, for calls that take microseconds
 
 
 def resolve_metric(metric: str | None, p: float | None) -> Measure:
+    if p is not None or not (metric is None or type(metric) is str):
+        return _checked_measure(metric, p)
+    return _BY_NAME.get(metric) or _BY_NAME.setdefault(metric, _checked_measure(metric, None))
+
+
+def _checked_measure(metric: str | None, p: float | None) -> Measure:
     if metric is None:
         metric = "euclidean" if p is None else "minkowski"
     name = as_choice(metric, "metric", tuple(EXPONENTS))

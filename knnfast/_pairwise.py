@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from knnfast._checks import VALUES_A_PASS, Points, as_matrix, as_points, is_ready
 from knnfast._core.base import Measure
-from knnfast._core.pairwise import Table
+from knnfast._core.pairwise import Table, small_table
 from knnfast._memory import require_memory
 from knnfast._metrics import check_domain, placed, resolve_metric
 from knnfast._threads import check_workers, run_chunks
@@ -59,7 +59,11 @@ def cdist(
     [[7.0]]
     """
     measure = resolve_metric(metric, p)
-    check_workers(workers)
+    if workers is not None:
+        check_workers(workers)
+    if out is None and (distances := small_table(measure, a, b)) is not None:
+        return distances
+
     a, b = as_matrix(a, "a"), as_matrix(b, "b")
     (m, dims), (n, columns) = a.shape, b.shape
     if dims != columns:

@@ -21,6 +21,25 @@ typedef struct {
   bool floating;
 } Format;
 
+// Runs `call` with `format` a constant.
+#define WITH_FORMAT(lines, format, call)                                                           \
+  switch ((lines)->size + ((lines)->kind == FLOATING)) {                                           \
+    FORMAT_CASE(1, false, format, call)                                                            \
+    FORMAT_CASE(2, false, format, call)                                                            \
+    FORMAT_CASE(2, true, format, call)                                                             \
+    FORMAT_CASE(4, false, format, call)                                                            \
+    FORMAT_CASE(4, true, format, call)                                                             \
+    FORMAT_CASE(8, false, format, call)                                                            \
+    FORMAT_CASE(8, true, format, call)                                                             \
+  }
+
+#define FORMAT_CASE(size, floating, format, call)                                                  \
+  case size + floating: {                                                                          \
+    const Format format = {size, floating};                                                        \
+    call;                                                                                          \
+    break;                                                                                         \
+  }
+
 INLINE bool is_wide(Format format) { return format.size == 8; }
 
 // The bits of a high word to flip for the order that is asked for.

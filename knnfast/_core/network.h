@@ -6,9 +6,8 @@
 
 // Compares each lane with lane ^ flip, and leaves the larger word in the higher lane.
 INLINE vi exchange(vi words, int flip) {
-  Lanes higher = flip >= 8 ? 0xff00 : flip >= 4 ? 0xf0f0 : flip >= 2 ? 0xcccc : 0xaaaa;
   vi partners = vi_swap(words, flip);
-  return vi_blend(higher, vi_min(words, partners), vi_max(words, partners));
+  return vi_blend(lanes_with_bit(flip), vi_min(words, partners), vi_max(words, partners));
 }
 
 INLINE vi sort_bitonic_lanes(vi words) {

@@ -1,6 +1,18 @@
 """Bindings of the table of all distances. all_pairs.h explains its patches."""
 
+from cpython.buffer cimport (
+    PyBUF_STRIDES,
+    PyBuffer_IsContiguous,
+    PyBuffer_Release,
+    PyObject_GetBuffer,
+)
+
+import numpy as np
+
 from knnfast._core.base cimport (
+    ARC,
+    SUCCESS,
+    Dtype,
     Measure,
     Metric,
     Points,
@@ -14,6 +26,7 @@ from knnfast._core.base cimport (
 
 cdef extern from "all_pairs.h" nogil:
     ctypedef struct AllPairs:
+        double *distances
         size_t patches
         double seconds_a_patch
 
@@ -41,3 +54,53 @@ cdef class Table:
         with nogil:
             status = measure_patches_on(target())(&self.plan, start, stop)
         check(status)
+
+
+cdef object ndarray = np.ndarray, empty = np.empty
+cdef tuple DTYPES = tuple(map(np.dtype, ["float64", "float32", "float16", "uint8"]))
+cdef double BRIEF_SECONDS = 1e-4
+
+
+cdef bint read_plain_matrix(array, Points *points) except -1:
+    """Whether the kernel can take the array as it is."""
+    if type(array) is not ndarray:
+        return False
+    cdef int dtype = 0
+    given = array.dtype
+    while given is not DTYPES[dtype]:
+        dtype += 1
+        if dtype == len(DTYPES):
+            return False
+    cdef Py_buffer view
+    PyObject_GetBuffer(array, &view, PyBUF_STRIDES)
+    cdef bint plain = (
+        view.ndim == 2
+        and view.len > 0
+        and <size_t>view.buf % view.itemsize == 0
+        and PyBuffer_IsContiguous(&view, b"C")
+    )
+    if plain:
+        points[0] = Points(view.buf, <Dtype>dtype, view.shape[0], view.shape[1], NULL)
+    PyBuffer_Release(&view)
+    return plain
+
+
+def small_table(Measure measure not None, a, b):
+    """The short way in for a call whose checks would cost as much as its distances.
+
+    It gives None for anything that needs converting, placing, threads or an error message.
+    """
+    cdef Points first, second
+    if not (read_plain_matrix(a, &first) and read_plain_matrix(b, &second)):
+        return None
+    if first.dims != second.dims or measure.metric.root == ARC:
+        return None
+    cdef AllPairs plan = plan_all_pairs(measure.metric, first, second, NULL)
+    if plan.patches * plan.seconds_a_patch > BRIEF_SECONDS:
+        return None
+    distances = empty((first.count, second.count))
+    plan.distances = <double *>address(distances)
+    cdef Status status
+    with nogil:
+        status = measure_patches_on(target())(&plan, 0, plan.patches)
+    return distances if status == SUCCESS else None

@@ -1,8 +1,6 @@
 // The direct scan: exact sums for every pair, or for a list of rows.
 #include "scan_group.h"
 
-// Queries whose sums stay in registers together.
-enum { QUERIES_AT_ONCE = vd_PARTS == 1 ? 4 : 2 };
 // Rows are prefetched up to this many bytes. The CPU sees for itself that longer ones go on.
 enum { PREFETCHED = 1024 };
 

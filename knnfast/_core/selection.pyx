@@ -24,17 +24,22 @@ cdef extern from "top_k.h" nogil:
         const ptrdiff_t *shape
         const ptrdiff_t *strides
 
+    ctypedef struct Results:
+        char *values
+        intptr_t *indices
+
     ctypedef struct Candidates:
         int64_t *keys
         int32_t *indices
         size_t count
 
     size_t most_candidates(size_t k)
-    Status (*select_lines_on(int))(
-        const CLines *, size_t, size_t, size_t, char *, intptr_t *
-    ) noexcept
+    Status (*select_lines_on(int))(const CLines *, size_t, size_t, size_t, Results) noexcept
     Status (*find_candidates_on(int))(const CLines *, size_t, int64_t, Candidates *) noexcept
     Status (*sort_runs_on(int))(const Candidates *, size_t, size_t, size_t) noexcept
+    void (*report_candidates_on(int))(
+        const CLines *, const int32_t *, size_t, size_t, Results
+    ) noexcept
     void (*merge_runs_on(int))(
         const Candidates *, const Candidates *, size_t, size_t, size_t
     ) noexcept
@@ -62,11 +67,10 @@ cdef class Lines:
         PyBuffer_Release(&self.view)
 
     def select(self, size_t k, values, indices, size_t start, size_t stop):
-        cdef char *to_values = <char *>address(values)
-        cdef intptr_t *to_indices = <intptr_t *>address(indices)
+        cdef Results results = results_in(values, indices)
         cdef Status status
         with nogil:
-            status = select_lines_on(target())(&self.lines, k, start, stop, to_values, to_indices)
+            status = select_lines_on(target())(&self.lines, k, start, stop, results)
         if status == INPUT_CHANGED:
             raise RuntimeError("the array was changed during the selection")
         check(status)
@@ -83,6 +87,16 @@ cdef class Lines:
         keys.resize(found.count, refcheck=False)
         indices.resize(found.count, refcheck=False)
         return keys, indices
+
+    def report(self, chosen, values, indices, size_t start, size_t stop):
+        cdef const int32_t *order = <const int32_t *>address(chosen)
+        cdef Results results = results_in(values, indices)
+        with nogil:
+            report_candidates_on(target())(&self.lines, order, start, stop, results)
+
+
+cdef Results results_in(values, indices) except *:
+    return Results(<char *>address(values), <intptr_t *>address(indices))
 
 
 cdef Candidates candidates_of(keys, indices) except *:

@@ -167,6 +167,9 @@ INLINE Lanes at_most(BlockValues values, double bound) {
   return vd_le(values.half[0], vd_set(bound)) | vd_le(values.half[1], vd_set(bound)) << VD_LANES;
 }
 
+// Queries whose sums stay in registers together.
+enum { QUERIES_AT_ONCE = vd_PARTS == 1 ? 4 : 2 };
+
 // The sums from a block to each of `count` queries, which lie `form.dims` apart. `count` is a
 // small constant, so that the sums stay in registers.
 INLINE void measure_block(Form form, const Screen *screen, const void *block, Dtype dtype,

@@ -17,9 +17,14 @@ typedef struct {
   const ptrdiff_t *shape, *strides;
 } Lines;
 
-// Fills k values and indices for each of the lines [start, stop).
+// k of each for every line.
+typedef struct {
+  char *values;
+  intptr_t *indices;
+} Results;
+
 KERNEL(Status, select_lines,
-       (const Lines *lines, size_t k, size_t start, size_t stop, char *values, intptr_t *indices));
+       (const Lines *lines, size_t k, size_t start, size_t stop, Results results));
 
 // A line too long to take in one go is done in steps, which pass on keys with their indices.
 typedef struct {
@@ -37,6 +42,10 @@ KERNEL(Status, find_candidates, (const Lines *line, size_t k, int64_t bound, Can
 
 // Sorts each run of `run` candidates that starts in [start, stop).
 KERNEL(Status, sort_runs, (const Candidates *candidates, size_t run, size_t start, size_t stop));
+
+// Fills places [start, stop) of a single line's results from its sorted candidates.
+KERNEL(void, report_candidates,
+       (const Lines *line, const int32_t *indices, size_t start, size_t stop, Results results));
 
 // Writes places [start, stop) of the result of merging each sorted run with its neighbour. The
 // runs must be in the order of their indices.

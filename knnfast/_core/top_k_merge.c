@@ -1,8 +1,9 @@
 // A merge sort of a long line's candidates, in steps that threads can share.
 #include <stdlib.h>
 
-#include "order.h"
-#include "top_k.h"
+#include "keys.h"
+
+enum { VALUES_AHEAD = 32 }; // how far the prefetch runs before the copy
 
 // sort_pairs reads a vector past its pairs, where another thread may be writing, so it gets a copy.
 Status TARGETED(sort_runs)(const Candidates *candidates, size_t run, size_t start, size_t stop) {
@@ -61,4 +62,19 @@ void TARGETED(merge_runs)(const Candidates *from, const Candidates *to, size_t r
                           size_t stop) {
   for (size_t first = start - start % (2 * run); first < stop; first += 2 * run)
     merge_two(*from, *to, first, run, GREATER(start, first), LESSER(stop, first + 2 * run));
+}
+
+INLINE void copy_values(size_t size, const Lines *line, const int32_t *indices, size_t start,
+                        size_t stop, Results results) {
+  ptrdiff_t stride = line->strides[0];
+  for (size_t i = start; i < stop; i++) {
+    PREFETCH(line->values + indices[LESSER(i + VALUES_AHEAD, stop - 1)] * stride);
+    memcpy(results.values + i * size, line->values + indices[i] * stride, size);
+    results.indices[i] = indices[i];
+  }
+}
+
+void TARGETED(report_candidates)(const Lines *line, const int32_t *indices, size_t start,
+                                 size_t stop, Results results) {
+  WITH_FORMAT(line, format, copy_values(format.size, line, indices, start, stop, results));
 }

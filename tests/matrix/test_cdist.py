@@ -99,7 +99,12 @@ def test_no_rows_give_an_empty_table(m, n):
 @pytest.mark.parametrize("dtype", DTYPES[:3])
 @pytest.mark.parametrize(("bad", "fault"), [(np.nan, "NaN"), (-np.inf, "an infinite value")])
 def test_a_value_that_is_not_finite_is_named(space, dtype, bad, fault):
-    for rows, others, row, column in (150, 1, 149, 0), (150, 140, 131, 8), (1, 0, 0, 3):
+    for rows, others, row, column in (
+        (150, 1, 149, 0),
+        (150, 1, 70, 8),
+        (150, 140, 131, 8),
+        (1, 0, 0, 3),
+    ):
         spoilt, clean = points(rows, 9, dtype), points(others, 9, dtype)
         spoilt[row, column] = bad
         for target in base.TARGETS:

@@ -65,11 +65,16 @@ def test_equals_the_reference(dtype, largest):
 def test_is_the_start_of_a_stable_sort(dtype, target):
     rng = np.random.default_rng(1)
     with instruction_set(target):
-        for length in 1, 2, 7, 15, 16, 17, 32, 33, 48, 64, 65, 100, 257, 1000, 5003:
+        for length in 1, 2, 7, 15, 16, 17, 32, 33, 48, 64, 65, 128, 257, 1000, 5003:
             ks = {1, 2, 5, 16, 17, 33, 100, length // 5 + 1, length // 2 + 1, length}
             for largest in False, True:
                 lines = awkward_lines(dtype, length, rng)
-                assert_selects(lines, [k for k in ks if k <= length], largest)
+                # Short lines are taken across the lanes only if there are many.
+                batches = (
+                    [np.tile(lines, (2, 1)), lines[:5], lines[5:]] if length <= 128 else [lines]
+                )
+                for batch in batches:
+                    assert_selects(batch, [k for k in ks if k <= length], largest)
 
 
 @pytest.fixture

@@ -118,9 +118,16 @@ INLINE Lanes pd_le(pd a, pd b) {
   return (Lanes)_mm256_movemask_pd(_mm256_cmp_pd(a, b, _CMP_LE_OQ));
 }
 
+INLINE pi lanes_as_signs(Lanes chosen) {
+  return _mm256_sllv_epi64(_mm256_set1_epi64x(chosen), _mm256_setr_epi64x(63, 62, 61, 60));
+}
+
 INLINE pd pd_blend(Lanes chosen, pd a, pd b) {
-  pi signs = _mm256_sllv_epi64(_mm256_set1_epi64x(chosen), _mm256_setr_epi64x(63, 62, 61, 60));
-  return _mm256_blendv_pd(a, b, _mm256_castsi256_pd(signs));
+  return _mm256_blendv_pd(a, b, _mm256_castsi256_pd(lanes_as_signs(chosen)));
+}
+
+INLINE void pd_store_only(double *to, pd a, Lanes chosen) {
+  _mm256_maskstore_pd(to, lanes_as_signs(chosen), a);
 }
 
 INLINE pd pd_shift_left(pd a, int by) {

@@ -60,6 +60,10 @@ INLINE pd pd_swap(pd a, int flip) {
   return flip & 1 ? _mm512_permute_pd(a, 0x55) : a;
 }
 
+INLINE void pd_store_only(double *to, pd a, Lanes chosen) {
+  _mm512_mask_storeu_pd(to, (__mmask8)chosen, a);
+}
+
 // Compressing straight to memory is microcoded on Zen 4, so both of these go through a register.
 INLINE void pd_store_chosen(double *to, pd a, Lanes chosen) {
   pd_store(to, _mm512_mask_compress_pd(a, (__mmask8)chosen, a));

@@ -118,6 +118,13 @@ INLINE pd pd_blend(Lanes chosen, pd a, pd b) {
   return vbslq_f64(vtstq_u64(vdupq_n_u64(chosen), vmovl_u32(vget_low_u32(own_bits()))), b, a);
 }
 
+INLINE void pd_store_only(double *to, pd a, Lanes chosen) {
+  if (chosen & 1)
+    vst1q_lane_f64(to, a, 0);
+  if (chosen & 2)
+    vst1q_lane_f64(to + 1, a, 1);
+}
+
 INLINE void pd_store_chosen(double *to, pd a, Lanes chosen) {
   vst1q_lane_f64(to, a, 0);
   vst1q_lane_f64(to + (chosen & 1), a, 1);

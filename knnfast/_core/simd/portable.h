@@ -20,6 +20,7 @@ INLINE pd pd_load_f16(const uint16_t *from) { return widen_float16(*from); }
 INLINE pd pd_load_u8(const uint8_t *from) { return *from; }
 #define pd_trade(a, b, flip) (void)0
 INLINE void pd_store(double *to, pd a) { *to = a; }
+#define pd_store_only(to, a, chosen) (chosen ? pd_store(to, a) : (void)0)
 #define pd_store_chosen(to, a, chosen) pd_store(to, a)
 INLINE double pd_first(pd a) { return a; }
 INLINE pd pd_add(pd a, pd b) { return a + b; }

@@ -67,6 +67,17 @@ typedef struct {
     return part_type##_first(folded);                                                              \
   }
 
+#define TRANSPOSITION(type, lanes)                                                                 \
+  INLINE void type##_transpose(type rows[lanes]) {                                                 \
+    UNROLL                                                                                         \
+    for (int flip = 1; flip < lanes; flip *= 2) {                                                  \
+      UNROLL                                                                                       \
+      for (int row = 0; row < lanes; row++)                                                        \
+        if (!(row & flip))                                                                         \
+          type##_trade(&rows[row], &rows[row | flip], flip);                                       \
+    }                                                                                              \
+  }
+
 // What every vector type has. No operand of `min` or `max` may be NaN.
 //   blend         b in the chosen lanes, a in the others
 //   swap          lane i takes the value of lane i ^ flip, for a constant flip
@@ -150,14 +161,29 @@ INLINE void vd_trade(vd *a, vd *b, int flip) {
   }
 }
 
-INLINE void vd_transpose(vd rows[VD_LANES]) {
-  UNROLL
-  for (int flip = 1; flip < VD_LANES; flip *= 2) {
-    UNROLL
-    for (int row = 0; row < VD_LANES; row++)
-      if (!(row & flip))
-        vd_trade(&rows[row], &rows[row | flip], flip);
+// The lanes whose numbers have the highest bit of `flip`.
+INLINE Lanes lanes_with_bit(int flip) {
+  return flip >= 8 ? 0xff00 : flip >= 4 ? 0xf0f0 : flip >= 2 ? 0xcccc : 0xaaaa;
+}
+
+// As vd_trade. Only selection transposes words, and it does not repay instructions of its own.
+INLINE void vi_trade(vi *a, vi *b, int flip) {
+  vi held = *a;
+  *a = vi_blend(lanes_with_bit(flip), held, vi_swap(*b, flip));
+  *b = vi_blend(lanes_with_bit(flip), vi_swap(held, flip), *b);
+}
+
+TRANSPOSITION(vd, VD_LANES)
+TRANSPOSITION(vi, VI_LANES)
+
+// Touches no memory past `count` values.
+INLINE void vd_store_first(double *to, vd a, size_t count) {
+  if (count >= VD_LANES) {
+    vd_store(to, a);
+    return;
   }
+  EACH_PART (vd)
+    pd_store_only(to + i * PD_LANES, a.part[i], PART_OF(vd, first_lanes(count)));
 }
 
 // As vi_store_chosen, but spoils nothing past `room` values.
