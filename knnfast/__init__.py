@@ -13,6 +13,7 @@ if find_spec("knnfast._core.base") is None:
         "use an installed knnfast, start Python in another folder."
     )
 
+from knnfast import _simd  # noqa: F401  (applies KNNFAST_SIMD)
 from knnfast._index import Index, load
 from knnfast._pairwise import cdist
 from knnfast._results import MISSING, Hits, Neighbors
