@@ -93,8 +93,10 @@ def placed(points: Points, measure: Measure, workers: int | None) -> Points:
 
 
 def _wrapped(points: Points, periods: NDArray[np.float64]) -> Points:
+    if not len(points) or (points.min() >= 0 and float(points.max()) < min(periods.tolist())):
+        return points
     wrapped = points
-    for axis in np.flatnonzero(periods) if len(points) else ():
+    for axis in np.flatnonzero(periods):
         column, period = points[:, axis], periods[axis]
         if column.min() < 0 or float(column.max()) >= period:
             wrapped = points.astype(np.float64) if wrapped is points else wrapped

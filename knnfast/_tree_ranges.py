@@ -99,7 +99,8 @@ def histogram(
     thread adds them up, so their order is fixed. Without ``queries`` each pair of different rows
     counts once.
     """
-    bins = Histogram(engine.tree, measure, radii, *weights or (None, None), queries is None)
+    of_queries, of_rows = weights or (None, None)
+    bins = Histogram(engine.tree, measure, radii, of_queries, of_rows, queries is None)
     for groups in _groups(engine, measure, queries, 1):
         run_chunks(partial(groups.fill, bins), len(groups), 1, SECONDS_A_QUERY, GROUP_SIZE)
     return bins.totals()

@@ -37,20 +37,25 @@ cdef enum:
     USES_WORTH_SHARING = 2  # of each row, on average
     POOL = 1 << 14  # the bytes that CPython's allocator takes at a time for objects of one size
     CACHE_LINE = 64
-    LARGEST_CACHED_INT = 1024  # CPython has some smaller ones ready, outside of any pool
+    SERVED_BEFORE_FETCHING = 12  # a pool with fewer places free is not worth it
 
 
-cdef inline void fetch_pool(made, size_t *latest) noexcept:
-    """Fetch all the memory around a new object, unless that is where the latest one was.
+cdef struct Pool:
+    size_t number, served
+
+
+cdef inline void fetch_pool(made, Pool *latest) noexcept:
+    """Fetch all the memory around a new object, once a few have come from there in a row.
 
     A pool that an earlier set has left hands out its memory in random order.
     """
-    cdef size_t pool = <size_t><void *>made // POOL
+    cdef size_t number = <size_t><void *>made // POOL
     cdef int line
-    if pool != latest[0]:
-        latest[0] = pool
+    latest.served = latest.served + 1 if number == latest.number else 0
+    latest.number = number
+    if latest.served == SERVED_BEFORE_FETCHING:
         for line in range(POOL // CACHE_LINE):
-            PREFETCH(<void *>(pool * POOL + line * CACHE_LINE))
+            PREFETCH(<void *>(number * POOL + line * CACHE_LINE))
 
 
 @cython.final
@@ -63,7 +68,7 @@ cdef class Numbers:
     cdef void **shared  # its items, or NULL
     cdef object first  # of the latest pair
     cdef Py_ssize_t first_row
-    cdef size_t pool_of_ints, pool_of_pairs
+    cdef Pool pool_of_ints, pool_of_pairs
 
     def __cinit__(self, const Py_ssize_t[:] rows, Py_ssize_t limit):
         self.rows, self.count, self.first_row = rows, rows.shape[0], -1
@@ -76,8 +81,7 @@ cdef class Numbers:
         if self.shared:
             return <object>self.shared[row]
         cdef object number = row
-        if row > LARGEST_CACHED_INT:
-            fetch_pool(number, &self.pool_of_ints)
+        fetch_pool(number, &self.pool_of_ints)
         return number
 
     cdef inline object at(self, Py_ssize_t place):

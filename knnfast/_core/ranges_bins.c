@@ -9,7 +9,7 @@ enum {
   CELLS_A_BIN = 32,
   FEWEST_CELLS = 4096,
   MOST_CELLS = 1 << 20,
-  OCTAVES = 48,   // sums this far below the largest share the first cell
+  OCTAVES = 48,   // bins this far below the largest share the first cell
   COPIES = 4,     // of each bin, so that pairs in a row do not wait for the same total
   PENDING = 1024, // pairs that are binned together
 };
@@ -54,10 +54,13 @@ static void set_reaches(const Tree *tree, const Histogram *histogram) {
 }
 
 static void lay_out_cells(BinTable *table, size_t bins, size_t cells) {
-  int32_t highest = 0;
+  int32_t highest = 0, lowest = INT32_MAX;
   for (size_t bin = 0; bin < bins && table->reaches[bin].bound < INFINITY; bin++)
     highest = GREATER(highest, high_word(table->reaches[bin].bound) + 1);
-  int32_t lowest = GREATER(high_word(table->reaches[0].bound), highest - (OCTAVES << 20));
+  for (size_t bin = 0; bin < bins; bin++) {
+    int32_t word = high_word(table->reaches[bin].bound);
+    lowest = word >= highest - (OCTAVES << 20) ? LESSER(lowest, word - 1) : lowest;
+  }
   table->highest_word = highest;
   table->lowest_word = lowest = GREATER(LESSER(lowest, highest), 0);
   table->shift = bit_length((unsigned)((size_t)(highest - lowest) / cells));
@@ -132,10 +135,16 @@ typedef struct {
   int32_t positions[PENDING + 2 * BLOCK], members[PENDING + 2 * BLOCK], cells[PENDING + 2 * BLOCK];
 } Binner;
 
+// The first bin, from `bin` on, that the sum does not rule out.
+INLINE size_t first_possible(const BinTable *table, size_t bin, double sum) {
+  while (RARELY(sum > table->reaches[bin].bound))
+    bin++;
+  return bin;
+}
+
 OUTLINE size_t bin_near_an_edge(const Binner *binner, size_t pair, size_t bin) {
   const Histogram *histogram = binner->histogram;
-  while (binner->sums[pair] > histogram->table->reaches[bin].bound)
-    bin++;
+  bin = first_possible(histogram->table, bin, binner->sums[pair]);
   if (binner->sums[pair] <= histogram->table->reaches[bin].sure)
     return bin;
   const Points *data = &binner->group.tree->points;
@@ -173,49 +182,85 @@ OUTLINE void bin_pending(Binner *binner) {
   binner->pending = 0;
 }
 
-// Bins those of the near children that fall in one bin, and returns the rest.
-OUTLINE Lanes bin_whole_children(Binner *binner, int member, Node node, Lanes near,
+// Some members that are measured as one, by the box around them.
+typedef struct {
+  const double *low, *high;
+  int64_t count;
+  double weight;
+  size_t first_wanted; // the latest of theirs
+} Party;
+
+INLINE Party party_of_one(const Binner *binner, Form form, int member) {
+  const double *query = query_of(&binner->group, form, member);
+  return (Party){query, query, 1, binner->weights[member], binner->first_wanted[member]};
+}
+
+INLINE Party party_of(const Binner *binner, Members members) {
+  const Group *group = &binner->group;
+  Party party = {group->low, group->high, count_bits(members), 0,
+                 binner->first_wanted[bit_length(members) - 1]};
+  for (; members && binner->histogram->query_weights; members &= members - 1)
+    party.weight += binner->weights[lowest_bit(members)];
+  return party;
+}
+
+// Bins those of the children that fall in one bin, and returns the rest.
+OUTLINE Lanes bin_whole_children(Binner *binner, const Party *party, Node node, Lanes children,
                                  const double *least, const double *greatest) {
   const Tree *tree = binner->group.tree;
   const BinTable *table = binner->histogram->table;
   int32_t cells[VI_LANES];
+  size_t bins[FANOUT];
   vi_store(cells, cells_of(table, least));
   Lanes whole = 0;
-  for (int lane = 0; lane < FANOUT; lane++)
-    whole |= (Lanes)(greatest[lane] <= table->reaches[table->first_bins[cells[lane]]].sure) << lane;
-  for (whole &= near; whole; whole &= whole - 1) {
+  for (int lane = 0; lane < FANOUT; lane++) {
+    bins[lane] = first_possible(table, (size_t)table->first_bins[cells[lane]], least[lane]);
+    whole |= (Lanes)(greatest[lane] <= table->reaches[bins[lane]].sure) << lane;
+  }
+  for (whole &= children; whole; whole &= whole - 1) {
     int lane = lowest_bit(whole);
     Node child = child_of(node, lane);
-    if (first_position(tree, child) < binner->first_wanted[member])
+    size_t first = first_position(tree, child);
+    if (first < party->first_wanted)
       continue;
-    size_t bin = (size_t)table->first_bins[cells[lane]];
-    Total *total = table->totals + bin * COPIES + lane % COPIES;
+    Total *total = table->totals + bins[lane] * COPIES + lane % COPIES;
     if (binner->histogram->data_weights)
-      total->weight += binner->weights[member] * *weight_of(tree, table, child);
+      total->weight += party->weight * *weight_of(tree, table, child);
     else
-      total->count += (int64_t)(end_position(tree, child) - first_position(tree, child));
-    near ^= 1u << lane;
+      total->count += party->count * (int64_t)(end_position(tree, child) - first);
+    children ^= 1u << lane;
   }
-  return near;
+  return children;
 }
 
+// Deals with the children that are out of reach or in one bin, and returns the rest.
+INLINE Lanes undecided(Binner *binner, Form form, Party party, Node node, Lanes children) {
+  const Group *group = &binner->group;
+  Extent sums = sums_to_children(group, form, node, party.low, party.high);
+  children &= vd_le(sums.low, vd_set(group->bound));
+  if (!(children & vd_le(sums.high, vd_set(group->bound))))
+    return children;
+  double ends[2 * FANOUT];
+  vd_store(ends, sums.low);
+  vd_store(ends + FANOUT, sums.high);
+  return bin_whole_children(binner, &party, node, children, ends, ends + FANOUT);
+}
+
+// Members are judged one by one only where the box around the group leaves much undecided.
 INLINE void visit_node(Binner *binner, Form form, Node node, Members members) {
+  enum { FEW_CHILDREN = 2 };
   Group *group = &binner->group;
   Lanes children = children_of(group->tree, node);
-  double ends[2 * FANOUT];
+  children = undecided(binner, form, party_of(binner, members), node, children);
   vi visitors = vi_set(0);
-  for (; members; members &= members - 1) {
-    int member = lowest_bit(members);
-    const double *query = query_of(group, form, member);
-    Extent sums = sums_to_children(group, form, node, query, query);
-    Lanes near = vd_le(sums.low, vd_set(group->bound)) & children;
-    if (vd_le(sums.high, vd_set(group->bound)) & near) {
-      vd_store(ends, sums.low);
-      vd_store(ends + FANOUT, sums.high);
-      near = bin_whole_children(binner, member, node, near, ends, ends + FANOUT);
+  if (count_bits(children) <= FEW_CHILDREN && (node.level > 1 || !children))
+    visitors = vi_blend(children, visitors, vi_set((int32_t)members));
+  else
+    for (; members; members &= members - 1) {
+      int member = lowest_bit(members);
+      Lanes rest = undecided(binner, form, party_of_one(binner, form, member), node, children);
+      visitors = joined_by(visitors, rest, member);
     }
-    visitors = joined_by(visitors, near, member);
-  }
   group_push(group, node, visitors);
 }
 

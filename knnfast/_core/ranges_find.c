@@ -1,8 +1,9 @@
 // Counting the points within a radius, and logging them.
 #include "group.h"
 
-// Finding and writing take about dims + 8 doubles for each point that a group finds: this many.
-#define MOST_DOUBLES ((size_t)1 << 22)
+// The working memory for what one group finds. Past this, its queries are searched one by one.
+#define MOST_BYTES ((size_t)1 << 25)
+enum { WORD_BITS = 32, BYTES_A_POINT = 2 * sizeof(int64_t) + 4 * sizeof(int32_t) };
 
 typedef struct {
   Group group;
@@ -24,9 +25,10 @@ typedef struct {
 OUTLINE bool make_room(Finder *finder) {
   enum { FIRST_CAPACITY = 256 };
   size_t capacity = GREATER(2 * finder->capacity, FIRST_CAPACITY);
-  if (finder->found > MOST_DOUBLES / (finder->group.tree->points.dims + 8))
+  size_t gathered = finder->log->of_rows ? 0 : finder->group.tree->points.dims * sizeof(double);
+  if (capacity > MOST_BYTES / (BYTES_A_POINT + gathered))
     return false;
-  int64_t *keys = malloc(capacity * (2 * sizeof(int64_t) + 4 * sizeof(int32_t)));
+  int64_t *keys = malloc(capacity * BYTES_A_POINT);
   if (!keys)
     return false;
   int32_t *words = (int32_t *)(keys + 2 * capacity);
@@ -164,19 +166,47 @@ INLINE void walk_group(Finder *finder, Form form) {
       visit_node(finder, form, node, members, false);
 }
 
+// Sorts by marking the rows in a bitmap: a row's rank is then the number of marks before it.
+static void write_by_marks(Finder *finder, int32_t *ids, int32_t *finders) {
+  const Points *data = &finder->group.tree->points;
+  const int32_t *rows = data->rows, *positions = finder->positions;
+  size_t found = finder->found, words = data->count / WORD_BITS + 1;
+  uint32_t *marks = memset(finder->words, 0, words * sizeof *marks);
+  int32_t *marks_before = finder->spare.rows;
+  for (size_t i = 0; i < found; i++) {
+    uint32_t row = (uint32_t)rows[positions[i]];
+    marks[row / WORD_BITS] |= 1u << row % WORD_BITS;
+  }
+  for (size_t word = 0, count = 0; word < words; count += count_bits(marks[word++]))
+    marks_before[word] = (int32_t)count;
+  const bool of_rows = finder->log->of_rows;
+  for (size_t i = 0; i < found; i++) {
+    uint32_t row = (uint32_t)rows[positions[i]], earlier = (1u << row % WORD_BITS) - 1;
+    int32_t rank = marks_before[row / WORD_BITS] + count_bits(marks[row / WORD_BITS] & earlier);
+    ids[rank] = of_rows ? (int32_t)row : positions[i];
+    finders[rank] = finder->finders.rows[i];
+  }
+}
+
 // Neighbouring queries find much the same points, so one sort for the group is cheaper than one
 // for each query.
-static void write_ids(Finder *finder, int32_t *ids) {
+static void write_entries(Finder *finder, int32_t *ids, int32_t *finders) {
   const HitLog *log = finder->log;
-  const int32_t *rows = finder->group.tree->points.rows, *positions = finder->positions;
+  const Points *data = &finder->group.tree->points;
   size_t found = finder->found;
+  if (log->by_row && data->count / WORD_BITS < found) {
+    write_by_marks(finder, ids, finders);
+    return;
+  }
   int64_t *keys = finder->finders.keys;
+  const int32_t *rows = data->rows, *positions = finder->positions;
   for (size_t i = 0; i < found; i++)
     keys[i] = (int64_t)rows[positions[i]] << 32 | positions[i];
   if (log->by_row)
     sort_pairs(finder->finders, found, finder->spare, finder->words);
   for (size_t i = 0; i < found; i += VI_LANES)
     vi_store(ids + i, log->of_rows ? vi_load_high_words(keys + i) : vi_load_low_words(keys + i));
+  memcpy(finders, finder->finders.rows, found * sizeof *finders);
 }
 
 static void log_group(Finder *finder) {
@@ -194,10 +224,8 @@ static void log_group(Finder *finder) {
   }
   int32_t *to = log->words + log->size;
   *to++ = (int32_t)found;
-  if (found) {
-    write_ids(finder, to);
-    memcpy(to + found, finder->finders.rows, found * sizeof *to);
-  }
+  if (found)
+    write_entries(finder, to, to + found);
   log->size = size;
   log->most_found = GREATER(log->most_found, found);
   finder->group.work += found;

@@ -48,7 +48,7 @@ def as_boxsize(boxsize: ArrayLike, dims: int) -> NDArray[np.float64]:
 
 def check_inside_box(points: Points, periods: NDArray[np.float64]) -> None:
     """A value of exactly the period is let in, as ``np.mod`` rounds tiny negative ones up to it."""
-    if len(points) and (points.min() < 0 or float(points.max()) > periods.min()):
+    if len(points) and (points.min() < 0 or float(points.max()) > min(periods.tolist())):
         outside = ((points < 0) | (points > periods)) & (periods > 0)
         if outside.any():
             refuse_first(outside, "data", "a value outside of the periodic box (np.mod wraps it)")

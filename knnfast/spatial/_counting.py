@@ -22,12 +22,14 @@ def count_pairs(
     """The ordered pairs within each radius, or unless ``cumulative``, within it and no earlier."""
     if own.count > other.count:  # the work goes by the number of queries
         own, other, weights = other, own, weights and weights[::-1]
-    if len(radii) <= 1 and weights is None:
-        queries = own.as_queries
-        counts = (_queries.count(other.engine, measure, queries, r, None, 1) for r in radii)
-        return np.array([each.sum() for each in counts], np.intp)
+    if len(radii) == 1 and weights is None:
+        queries, radius = own.as_queries, float(radii[0])
+        engine = other.engine_for(measure, queries, radius)
+        return np.array([_queries.count(engine, measure, queries, radius, None, 1).sum()])
+    if not len(radii):
+        return np.empty(0, np.intp if weights is None else np.float64)
     ascending = np.sort(radii)
-    totals = _histogram(own, other, measure, ascending, weights) if len(radii) else np.empty(0)
+    totals = _histogram(own, other, measure, ascending, weights)
     return np.cumsum(totals)[np.searchsorted(ascending, radii)] if cumulative else totals
 
 
@@ -36,6 +38,7 @@ def _histogram(
 ) -> NDArray[Any]:
     if own is not other or (weights and not np.array_equal(*weights)):
         return _tree_ranges.histogram(other.tree_engine, measure, own.as_queries, radii, weights)
-    totals = 2 * _tree_ranges.histogram(own.tree_engine, measure, None, radii, weights)
+    totals = _tree_ranges.histogram(own.tree_engine, measure, None, radii, weights)
+    totals *= 2
     totals[0] += np.square(weights[0]).sum() if weights else own.count  # each point with itself
     return totals

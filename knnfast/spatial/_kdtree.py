@@ -222,6 +222,7 @@ class cKDTree:
             return np.intp(near) if return_length else near
         queries, shape = _arguments.as_x(x, space.dims)
         radii = _arguments.as_radius_each(r, shape)
+        engine = space.engine_for(measure, queries, radii)
         if return_length:
             return _queries.count(engine, measure, queries, radii, None, workers).reshape(shape)[()]
         hits = _queries.within(engine, measure, queries, radii, None, workers, measured=False)
@@ -240,9 +241,8 @@ class cKDTree:
         """
         own, searched = self.__space, self.__space_of(other)
         measure, radius = own.measure(p), _arguments.as_radius(r, "r")
-        hits = _queries.within(
-            searched.engine, measure, own.as_queries, radius, workers=1, measured=False
-        )
+        engine = searched.engine_for(measure, queries := own.as_queries, radius)
+        hits = _queries.within(engine, measure, queries, radius, workers=1, measured=False)
         return _results.as_lists(hits, searched.count)
 
     def query_pairs(
@@ -262,8 +262,9 @@ class cKDTree:
         """
         space = self.__space
         as_choice(output_type, "output_type", ("set", "ndarray"))
-        radius = _arguments.as_radius(r, "r")
-        pairs = _queries.pairs(space.engine, space.measure(p), radius, workers=1)
+        measure, radius = space.measure(p), _arguments.as_radius(r, "r")
+        engine = space.engine_for(measure, space.as_queries, radius)
+        pairs = _queries.pairs(engine, measure, radius, workers=1)
         return _results.as_set(pairs, space.count) if output_type == "set" else pairs
 
     def count_neighbors(
@@ -329,9 +330,8 @@ class cKDTree:
         shape = own.count, searched.count
         if transposed := own.count > MUCH_SMALLER * searched.count:
             own, searched = searched, own
-        hits = _queries.within(
-            searched.engine, measure, own.as_queries, radius, workers=1, by_row=True
-        )
+        engine = searched.engine_for(measure, queries := own.as_queries, radius)
+        hits = _queries.within(engine, measure, queries, radius, workers=1, by_row=True)
         return _results.as_matrix(hits, transposed, shape, output_type)
 
     def __space_of(self, other: "cKDTree") -> Space:

@@ -109,8 +109,8 @@ class InnerNode(Node):
 
     @property
     def less(self) -> Node | None:
-        return self._node.lesser and self._node.lesser.as_node
+        return self._node.lesser.as_node if self._node.lesser else None
 
     @property
     def greater(self) -> Node | None:
-        return self._node.greater and self._node.greater.as_node
+        return self._node.greater.as_node if self._node.greater else None

@@ -38,7 +38,9 @@ def as_matrix(hits: Hits, transposed: bool, shape: tuple[int, int], output_type:
     size, values = len(hits.indices), hits.distances
     _require_room(size, BYTES_IN_A_DICT if output_type in ("dict", "dok_matrix") else 32)
     numbering = np.int32 if output_type == "coo_matrix" else np.intp  # SciPy would convert to it
-    queries = np.arange(len(hits.offsets) - 1, dtype=numbering).repeat(np.diff(hits.offsets))
+    queries: NDArray[Any] = np.arange(len(hits.offsets) - 1, dtype=numbering).repeat(
+        np.diff(hits.offsets)
+    )
     i, j = (hits.indices, queries) if transposed else (queries, hits.indices)
     if output_type == "ndarray":
         records = np.empty(size, RECORD)

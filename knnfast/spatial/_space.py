@@ -6,15 +6,18 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from knnfast import _queries
 from knnfast._checks import Points
 from knnfast._core.base import Measure
-from knnfast._engines import build_engine
+from knnfast._engines import Engine, build_engine
 from knnfast._metrics import placed, resolve_metric, with_periods
 from knnfast._tree import TreeEngine
 from knnfast.spatial._arguments import check_inside_box
 from knnfast.spatial._nodes import Layout
 
 OPEN_EUCLIDEAN = resolve_metric(None, None)
+PROBES, QUERIES_WORTH_A_PROBE = 8, 256
+DENSE_SHARE = 0.1
 
 Array = TypeVar("Array", bound=NDArray[Any])
 
@@ -48,9 +51,21 @@ class Space:
                 f"the trees have different dimensionality: {other.dims} and {self.dims}"
             )
         periods = other.euclidean.periods
-        if periods is None or np.array_equal(periods, self.boxsize):
+        if periods is None or (self.boxsize is not None and (periods == self.boxsize).all()):
             return self
         return Space(placed(self.engine.points(), other.euclidean, 1), self.leafsize, periods)
+
+    def engine_for(
+        self, measure: Measure, queries: Points | TreeEngine, radii: float | NDArray[np.float64]
+    ) -> Engine:
+        """A scan is quick while its screen rejects nearly all. For wider radii, a tree is."""
+        if isinstance(self.engine, TreeEngine) or len(queries) < QUERIES_WORTH_A_PROBE:
+            return self.engine
+        points = queries.points() if isinstance(queries, TreeEngine) else queries
+        step = len(points) // PROBES
+        some_radii = radii if isinstance(radii, float) else radii[::step].copy()
+        counts = _queries.count(self.engine, measure, points[::step].copy(), some_radii, None, 1)
+        return self.tree_engine if counts.mean() > DENSE_SHARE * self.count else self.engine
 
     @property
     def as_queries(self) -> Points | TreeEngine:
@@ -68,10 +83,10 @@ class Space:
         return _read_only(np.asarray(self.engine.points(), np.float64).view())
 
     @cached_property
-    def corners(self) -> NDArray[np.float64]:
+    def corners(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """The least and the greatest value of each column."""
         data = self.data if self.count else np.zeros((1, self.dims))
-        return _read_only(np.array([data.min(axis=0), data.max(axis=0)]))
+        return _read_only(data.min(axis=0)), _read_only(data.max(axis=0))
 
     @cached_property
     def layout(self) -> Layout:

@@ -16,7 +16,7 @@ CLASSES = ["KDTree", "cKDTree"]
 SCENES = {
     "plane": (300, 70, 2, None, 0.1),
     "periodic": (70, 300, 3, [1, 0, 1.5], 0.3),
-    "wide": (150, 90, 40, None, 2.3),
+    "wide": (280, 90, 40, None, 2.3),
 }
 
 

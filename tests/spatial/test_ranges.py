@@ -81,10 +81,10 @@ def test_many_more_radii_than_cells():
 
 
 def test_one_query_with_too_many_hits_to_keep_is_searched_again():
-    line = np.arange(600_000.0)[::-1, None]
-    hits = Index(line).radius([[-9], [0]], [10, 6e5])
-    np.testing.assert_array_equal(hits.indices, np.r_[599_999, 599_998, 599_999:-1:-1])
-    assert KDTree(line).query_ball_point([0.0], 6e5) == list(range(600_000))
+    line = np.arange(1_100_000.0)[::-1, None]
+    hits = Index(line).radius([[-9], [0]], [10, 2e6])
+    np.testing.assert_array_equal(hits.indices, np.r_[1_099_999, 1_099_998, 1_099_999:-1:-1])
+    assert KDTree(line).query_ball_point([0.0], 2e6) == list(range(1_100_000))
 
 
 @pytest.mark.parametrize(
