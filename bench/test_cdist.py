@@ -50,14 +50,29 @@ def _scipy(metric, options):
     return lambda a, b: cdist(a, b, metric, **options)
 
 
-def _numkong(metric, options):
-    cdist = pytest.importorskip("numkong").cdist
+def _numkong_for(metric):
     if metric not in NUMKONG_METRICS:
         pytest.skip(f"NumKong has no {metric} distance")
-    return lambda a, b: cdist(a, b, metric=NUMKONG_METRICS[metric])
+    return pytest.importorskip("numkong"), NUMKONG_METRICS[metric]
 
 
-CONTENDERS = {"knnfast": _knnfast, "SciPy": _scipy, "NumKong": _numkong}
+def _numkong(metric, options):
+    numkong, name = _numkong_for(metric)
+    return lambda a, b: numkong.cdist(a, b, metric=name)
+
+
+def _numkong_packed(metric, options):
+    numkong, name = _numkong_for(metric)
+    measure = getattr(numkong, f"{name}s_packed")
+    return lambda a, b: measure(a, numkong.dots_pack(b))
+
+
+CONTENDERS = {
+    "knnfast": _knnfast,
+    "SciPy": _scipy,
+    "NumKong": _numkong,
+    "NumKong packed": _numkong_packed,
+}
 
 
 @lru_cache(maxsize=1)
@@ -79,4 +94,4 @@ def test_cdist(race, workload, contender):
             table = cdist(a, b)
         return table
 
-    race(call, np.asarray, close(1e-3, 0.5) if contender == "NumKong" else close())
+    race(call, np.asarray, close(1e-3, 0.5) if contender.startswith("NumKong") else close())
