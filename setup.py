@@ -16,12 +16,14 @@ CODES = ["code_tile", "codes_encode", "codes_frames", "codes_cells"]
 MODULES = {
     "base": ["points"],
     "containers": [],
+    "labels": [],
     "merge": [],
     "ranges": ["ranges_find", "ranges_write", "ranges_bins", *COLLECTOR],
     "scan": [*CODES, "scan_search", "scan_screen", "scan_direct", "points", *COLLECTOR],
     "pairwise": ["all_pairs", "patch_stream", "patch_report", "distance", "points"],
     "selection": ["top_k", "top_k_lanes", "top_k_merge", "select", "sort"],
     "tree": ["tree_split", "tree_fill", "tree_search", "tree_wave", *COLLECTOR],
+    "vote": [],
 }
 
 GCC_AVX2 = ["-mavx2", "-mfma", "-mf16c", "-mbmi", "-mbmi2", "-mpopcnt"]

@@ -41,6 +41,10 @@ def test_fit_and_predict(race, threads, workload, contender):
     data, labels, queries = table(name)
     if class_name == REGRESSOR:
         labels = labels.astype(np.float32)
+    elif (
+        "weights" in options
+    ):  # with these, scikit-learn-intelex is wrong unless labels are numbers
+        labels = np.unique(labels, return_inverse=True)[1]
     model = estimator(contender, class_name, data, threads, **options)
     race(
         lambda: model.fit(data, labels).predict(queries),

@@ -37,9 +37,8 @@ def nearest_in_file(
         within = radii if isinstance(radii, float) else radii[batch]
         if queries is None:
             rows = settings.points(matrix[batch], "data", start)
-            best = _without_own_rows(
-                _scan_parts(settings, matrix, rows, k + 1, within, mask), start
-            )
+            best = _scan_parts(settings, matrix, rows, k + 1, within, mask)
+            best = _merge.without_own_rows(best, start)
         else:
             best = _scan_parts(settings, matrix, queries[batch], k, within, mask)
         found.distances[batch], found.indices[batch] = _merge.finished(best)
@@ -61,10 +60,3 @@ def _scan_parts(
         _merge.merge_into(best, part, start, workers)
         del points, engine, part
     return best
-
-
-def _without_own_rows(found: Neighbors, first_row: int) -> Neighbors:
-    """Drop each query's own row, or its last neighbour if it did not find itself."""
-    own = found.indices == np.arange(first_row, first_row + len(found.indices))[:, None]
-    own[:, -1] |= ~own.any(axis=1)
-    return Neighbors(*(values[~own].reshape(len(own), -1) for values in found))

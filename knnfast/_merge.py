@@ -101,3 +101,17 @@ def merge_hits(parts: list[Hits], rows: list[Numbering], by_row: bool, workers: 
         work = partial(kernels.merge_hits, hits, filled, part, numbering, by_row)
         run_chunks(work, count, workers, seconds)
     return hits
+
+
+def without_own_rows(found: Neighbors, first_row: int) -> Neighbors:
+    """Drop each query's own row, or its last neighbour if it did not find itself.
+
+    The queries are consecutive rows. The result is a view of ``found``, which is changed.
+    """
+    own = np.arange(first_row, first_row + len(found.indices))
+    displaced = np.flatnonzero(found.indices[:, 0] != own)
+    is_past_own = np.logical_or.accumulate(found.indices[displaced, :-1] == own[displaced, None], 1)
+    for values in found:
+        some = values[displaced]
+        values[displaced, 1:] = np.where(is_past_own, some[:, 1:], some[:, :-1])
+    return Neighbors(found.distances[:, 1:], found.indices[:, 1:])

@@ -1,20 +1,21 @@
 """Cross-validation, in which one search for each fold serves every k."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from knnfast._checks import as_count, as_points
-from knnfast.learn._inputs import check_choice, check_length
-from knnfast.learn._models import Classifier, Model, Regressor, nearest_k
-from knnfast.learn._predict import search_for
-from knnfast.learn._types import ClassWeight, Floats, Integers, Neighbors, Weights
+from knnfast._checks import Points, as_count, as_points
+from knnfast._metrics import check_domain, resolve_metric
+from knnfast.learn._inputs import check_choice
+from knnfast.learn._models import Classifier, Model, Regressor
+from knnfast.learn._neighbors import find_in_batches
+from knnfast.learn._predict import table_for
+from knnfast.learn._types import ClassWeight, Floats, Integers, Weights
 
 Splits = list[tuple[Integers, Integers]]
 CrossValidation = int | Iterable[tuple[ArrayLike, ArrayLike]] | None
-AnyModel = TypeVar("AnyModel", Classifier, Regressor)
 
 
 class Choice(NamedTuple):
@@ -23,20 +24,6 @@ class Choice(NamedTuple):
     best_k: int
     ks: Integers
     errors: Floats
-
-
-class Fold(NamedTuple, Generic[AnyModel]):
-    """Held-out rows, a model of the training rows, and the former's neighbours among the latter."""
-
-    test: Integers
-    model: AnyModel
-    neighbors: Neighbors
-
-    def predict(self, k: int) -> Any:
-        """Predict the held-out rows with any k up to the one that was searched for."""
-        if as_count(k, "k") > (searched := self.neighbors[1].shape[1]):
-            raise ValueError(f"k is {k}, but this fold holds only {searched} neighbours a row")
-        return self.model.predict(nearest_k(self.neighbors, k))
 
 
 def make_folds(model: Model, cv: CrossValidation, seed: int | None = 0) -> Splits | None:
@@ -76,31 +63,6 @@ def _check_split(pair: Any, number: int, n_rows: int) -> tuple[Integers, Integer
     return train, test
 
 
-def search_folds(
-    data: ArrayLike, model: AnyModel, splits: Splits | None, k: int, **search: Any
-) -> Iterator[Fold[AnyModel]]:
-    """Search once for each of the splits from `make_folds`, with the options of `find_neighbors`.
-
-    Examples
-    --------
-    >>> [fold] = search_folds([[0], [1], [5], [6]], Classifier([0, 0, 1, 1]), None, k=3)
-    >>> fold.predict(1), fold.predict(3)
-    (array([0, 0, 1, 1]), array([1, 1, 0, 0]))
-    """
-    points = as_points(data, "data")
-    check_length(model.n_rows, model.noun, len(points))
-    fewest = len(points) - 1 if splits is None else min(len(train) for train, _ in splits)
-    if as_count(k, "k") > fewest:
-        raise ValueError(f"k is {k}, but a fold has only {fewest} rows to train on; lower k")
-    if splits is None:
-        yield Fold(np.arange(len(points)), model, search_for(model, points, None, k, **search))
-        return
-    for train, test in splits:
-        trained = model.subset(train)
-        known, held_out = points.take(train, axis=0), points.take(test, axis=0)
-        yield Fold(test, trained, search_for(trained, known, held_out, k, **search))
-
-
 def _check_ks(ks: Iterable[int]) -> list[int]:
     if not isinstance(ks, Iterable):
         raise TypeError(f"ks must list the values of k to try, such as range(1, 21), not {ks!r}")
@@ -110,23 +72,33 @@ def _check_ks(ks: Iterable[int]) -> list[int]:
     return checked
 
 
-def score_ks(model: AnyModel, folds: Iterable[Fold[AnyModel]], ks: Iterable[int]) -> Choice:
-    """Score each k on the folds that `search_folds` made from ``model`` with the largest k.
-
-    Examples
-    --------
-    >>> model = Regressor([0, 2, 4])
-    >>> score_ks(model, search_folds([[0], [1], [2]], model, None, k=2), [1, 2]).errors
-    array([4., 6.])
-    """
-    ks = _check_ks(ks)
+def _score(
+    model: Model, data: ArrayLike, splits: Splits | None, ks: Integers, **search: Any
+) -> Floats:
+    """The mean loss of each of the ascending ks."""
+    points, k = as_points(table_for(model, data), "data"), int(ks[-1])
+    fewest = len(points) - 1 if splits is None else min(len(train) for train, _ in splits)
+    if k > fewest:
+        raise ValueError(f"k is {k}, but a fold has only {fewest} rows to train on; lower k")
+    if splits is not None and search["scale"] is None:  # here an error names the row of data
+        check_domain(points, resolve_metric(search["metric"], search["p"]), "data")
     totals, n_tested = np.zeros(len(ks)), 0
-    for test, trained, neighbors in folds:
-        totals += trained.losses(neighbors, ks, model.subset(test)).sum(axis=1)
-        n_tested += len(test)
-    errors = totals / n_tested
-    _, best_k = min(zip(errors, ks, strict=True))
-    return Choice(best_k, np.array(ks, np.intp), errors)
+    for trained, known, held_out, truth in _rounds(model, points, splits):
+        for batch, found in find_in_batches(known, held_out, k, mask=trained.mask, **search):
+            totals += trained.losses(found, ks, truth[batch])
+        n_tested += len(truth)
+    return totals / n_tested
+
+
+def _rounds(
+    model: Model, points: Points, splits: Splits | None
+) -> Iterator[tuple[Model, Points, Points | None, NDArray[Any]]]:
+    """For each fold: a model, its training points, the held-out points and their right answers."""
+    if splits is None:
+        yield model, points, None, model.answers
+    for train, test in splits or ():
+        known, held_out = points.take(train, axis=0), points.take(test, axis=0)
+        yield model.subset(train), known, held_out, model.answers[test]
 
 
 def choose_k(
@@ -177,7 +149,7 @@ def choose_k(
     """
     check_choice(task, "task", "classify", "regress")
     ks = _check_ks(ks)
-    model: Any
+    model: Model
     if task == "classify":
         model = Classifier(
             labels,
@@ -185,13 +157,14 @@ def choose_k(
             sample_weight=sample_weight,
             class_weight=class_weight,
             ties=ties,
+            workers=workers,
         )
     elif class_weight is None and ties == "first":
-        model = Regressor(labels, weights=weights, sample_weight=sample_weight)
+        model = Regressor(labels, weights=weights, sample_weight=sample_weight, workers=workers)
     else:
         raise ValueError("class_weight and ties are for classes; drop them with task='regress'")
+    distinct, places = np.unique(np.array(ks, np.intp), return_inverse=True)
     splits = make_folds(model, cv, seed)
-    folds = search_folds(
-        data, model, splits, max(ks), metric=metric, p=p, scale=scale, workers=workers
-    )
-    return score_ks(model, folds, ks)
+    search = {"metric": metric, "p": p, "scale": scale, "workers": workers}
+    errors = _score(model, data, splits, distinct, **search)
+    return Choice(int(distinct[errors.argmin()]), distinct[places], errors[places])

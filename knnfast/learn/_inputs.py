@@ -8,7 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from knnfast._checks import as_points
+from knnfast._core.labels import group_alike
 from knnfast.learn._types import Floats, Integers
+
+Encoded = tuple[NDArray[Any], Integers, NDArray[np.bool_]]  # classes, codes, the missing classes
 
 
 def check_choice(value: object, name: str, *choices: str | None) -> None:
@@ -47,12 +50,14 @@ def as_sample_weight(values: ArrayLike | None, n_rows: int) -> Floats | None:
     if weights.min() < 0:
         row = np.argmax(weights < 0)
         raise ValueError(f"sample_weight is negative in row {row}; use 0 to leave a row out")
+    if weights.max() > np.finfo(np.float64).max / n_rows:
+        raise OverflowError("sample_weight may add up to more than float64 holds; scale it down")
     return weights
 
 
 def as_labels(labels: Any) -> NDArray[Any]:
     """Make an array of one or several columns of labels without changing any of them."""
-    if np.ma.is_masked(labels):
+    if hasattr(labels, "_baseclass") and np.ma.is_masked(labels):  # np.ma is slow to import
         raise _missing_label(np.nonzero(labels.mask)[0][0])
     try:
         array = np.asarray(labels)
@@ -68,36 +73,31 @@ def as_labels(labels: Any) -> NDArray[Any]:
 
 def encode_labels(labels: NDArray[Any]) -> tuple[NDArray[Any], Integers]:
     """Find a column's classes, in sorted order, and the number of each row's class."""
-    if labels.dtype.kind in "iu" and int(labels.max()) - int(labels.min()) < len(labels):
-        return _encode_by_counting(labels)
-    if labels.dtype.kind in "OUST":
-        return _encode_by_hashing(labels)
+    if labels.dtype.kind == "T":  # whose bytes say only where the text is
+        labels = labels.astype(object)
+    # Labels with different bytes may yet be equal, as 0.0 and -0.0 or two str objects are.
+    firsts, groups = group_alike(np.ascontiguousarray(labels))
+    some = labels[firsts]
+    encode = _encode_objects if labels.dtype == object else _encode_values
+    classes, codes, is_missing = encode(some)
+    if is_missing.any():
+        raise _missing_label(firsts[np.argmax(is_missing[codes])])
+    return classes, codes[groups]
+
+
+def _encode_values(labels: NDArray[Any]) -> Encoded:
     classes, codes = np.unique(labels, return_inverse=True)
-    if _is_missing(classes[-1]):
-        raise _missing_label(np.argmax(labels != labels))
-    return classes, codes
+    return classes, codes, classes != classes
 
 
-def _encode_by_counting(labels: NDArray[Any]) -> tuple[NDArray[Any], Integers]:
-    # Unsigned labels past the signed range wrap round here, and back in the last line.
-    wide = labels.astype(np.intp, copy=False)
-    lowest = labels.min().astype(np.intp)
-    steps = wide - lowest
-    is_present = np.bincount(steps) > 0
-    codes = steps if is_present.all() else (is_present.cumsum() - 1)[steps]
-    return (is_present.nonzero()[0] + lowest).astype(labels.dtype), codes
-
-
-def _encode_by_hashing(labels: NDArray[Any]) -> tuple[NDArray[Any], Integers]:
+def _encode_objects(labels: NDArray[Any]) -> Encoded:
     values = labels.tolist()
     classes = _distinct(values)
-    if any(map(_is_missing, classes)):
-        raise _missing_label(np.argmax([_is_missing(value) for value in values]))
     with suppress(TypeError):  # labels that have no order stay in order of appearance
         classes = sorted(classes)
     code_of = {label: code for code, label in enumerate(classes)}
     codes = np.fromiter(map(code_of.__getitem__, values), np.intp, len(values))
-    return np.array(np.fromiter(classes, object), dtype=labels.dtype), codes
+    return np.fromiter(classes, object), codes, np.fromiter(map(_is_missing, classes), bool)
 
 
 def _distinct(labels: Iterable[Any]) -> list[Any]:

@@ -2,13 +2,15 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from numbers import Real
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from knnfast._threads import check_workers
 from knnfast.learn import _vote
 from knnfast.learn._inputs import (
     as_labels,
@@ -28,7 +30,7 @@ class Votes(NamedTuple):
     shares: Floats
 
 
-def nearest_k(neighbors: Neighbors, k: int) -> Neighbors:
+def _nearest_k(neighbors: Neighbors, k: int) -> Neighbors:
     distances, rows = neighbors
     return distances[:, :k], rows[:, :k]
 
@@ -45,22 +47,25 @@ def _call_weights(function: Callable[[Floats], ArrayLike], distances: Floats) ->
     if not is_usable.all():
         query = np.argmin(is_usable)
         raise ValueError(
-            f"weights returned {weights[query]} for query {query}; "
+            f"weights returned {weights[query]} for the distances {distances[query]}; "
             "weights must be at least 0, and not all 0"
         )
     is_infinite = np.isinf(weights)
     return np.where(is_infinite.any(axis=1, keepdims=True), is_infinite, weights)
 
 
-class _Model:
+class _Model(ABC):
     """The weighing of neighbours, which is the same for classes and for numbers."""
 
     mask: NDArray[np.bool_] | None
+    answers: NDArray[Any]  # what a perfect prediction of each training row would be
 
-    def __init__(self, n_rows: int, weights: Weights, sample_weight: ArrayLike | None) -> None:
+    def __init__(
+        self, n_rows: int, weights: Weights, sample_weight: ArrayLike | None, workers: int | None
+    ) -> None:
         if not callable(weights):
             check_choice(weights, "weights, unless it is a function,", "uniform", "distance")
-        self.n_rows = n_rows
+        self.n_rows, self._workers = n_rows, check_workers(workers)
         self._weights = weights
         self._sample_weight = as_sample_weight(sample_weight, n_rows)
 
@@ -79,16 +84,22 @@ class _Model:
 
     def _ballots(self, neighbors: Neighbors) -> list[Ballots]:
         """The weighted neighbours, once for each entry of the row weights."""
-        distances, rows = np.atleast_2d(*neighbors)
-        ballots = Ballots.from_table(rows)
+        weights = None
         if callable(self._weights):
-            ballots = ballots.weighted(_call_weights(self._weights, distances).ravel())
-        elif self._weights == "distance":
-            ballots = ballots.weighted_by_distance(distances.ravel())
-        return [
-            ballots if weights is None else ballots.weighted(weights[ballots.rows])
-            for weights in self._row_weights
-        ]
+            weights = _call_weights(self._weights, np.atleast_2d(neighbors[0]))
+        ballots = Ballots.from_table(neighbors, self._weights == "distance", weights, self._workers)
+        return [ballots._replace(row_weights=by_row) for by_row in self._row_weights]
+
+    def losses(self, neighbors: Neighbors, ks: Integers, truth: NDArray[Any]) -> Floats:
+        """For each of the ascending ks, the total loss against some entries of ``answers``."""
+        if not callable(self._weights):
+            return self._losses(self._ballots(neighbors), ks, truth)
+        # A function may weigh a neighbour differently for each k.
+        each = [self._losses(self._ballots(_nearest_k(neighbors, k)), k[None], truth) for k in ks]
+        return np.concatenate(each)
+
+    @abstractmethod
+    def _losses(self, ballots: list[Ballots], ks: Integers, truth: NDArray[Any]) -> Floats: ...
 
 
 class Classifier(_Model):
@@ -123,10 +134,11 @@ class Classifier(_Model):
         sample_weight: ArrayLike | None = None,
         class_weight: ClassWeight = None,
         ties: str = "first",
+        workers: int | None = None,
     ) -> None:
         check_choice(ties, "ties", "first", "nearest")
         labels = as_labels(labels)
-        super().__init__(len(labels), weights, sample_weight)
+        super().__init__(len(labels), weights, sample_weight, workers)
         encoded = [encode_labels(column) for column in labels.reshape(len(labels), -1).T]
         self._classes = [classes for classes, _ in encoded]
         self._row_shape = labels.shape[1:]
@@ -143,14 +155,18 @@ class Classifier(_Model):
 
     def predict(self, neighbors: Neighbors) -> Any:
         """The winning label for each query."""
-        return self._decode(self._elect(self._ballots(neighbors)), neighbors)
+        return self._decode(self.elect(neighbors), neighbors)
+
+    def elect(self, neighbors: Neighbors) -> list[Integers]:
+        """For each column of labels, the place of each query's winner in its classes."""
+        return self._elect(self._ballots(neighbors))
 
     def vote(self, neighbors: Neighbors) -> Votes:
         """The winning label for each query, with its share of the vote."""
         ballots = self._ballots(neighbors)
         winners = self._elect(ballots)
         shares = [
-            _vote.average(column, codes[column.rows] == winner[column.owners])
+            _vote.share_of(column, codes, winner)
             for column, codes, winner in zip(ballots, self.codes, winners, strict=True)
         ]
         return Votes(self._decode(winners, neighbors), self._arrange(shares, neighbors))
@@ -163,18 +179,15 @@ class Classifier(_Model):
         ]
         return tables if self._row_shape else tables[0]
 
-    def losses(self, neighbors: Neighbors, ks: Sequence[int], truth: Self) -> NDArray[Any]:
-        """For each k and query, whether any label differs from that of the subset ``truth``."""
-        if len(ks) == 1 or callable(self._weights) or self._ties != "first":
-            by_k = [self._elect(self._ballots(nearest_k(neighbors, k))) for k in ks]
-            winners = np.array(by_k)
-        else:
-            columns = self._columns(self._ballots(nearest_k(neighbors, max(ks))))
-            winners = np.stack([_vote.elect_each_k(*column, ks) for column in columns], axis=1)
-        return np.asarray((winners != truth.codes).any(axis=1))
+    def _losses(self, ballots: list[Ballots], ks: Integers, truth: NDArray[Any]) -> Floats:
+        """The number of queries for which any label is wrong."""
+        is_wrong = np.zeros((len(ks), len(truth)), np.bool_)
+        for column, right in zip(self._columns(ballots), truth.T, strict=True):
+            is_wrong |= _vote.elect(*column, self._ties, ks) != right
+        return np.array([np.count_nonzero(for_one_k) for for_one_k in is_wrong], np.float64)
 
     def _set_codes(self, codes: Integers) -> None:
-        self.codes = codes
+        self.codes, self.answers = codes, codes.T
         columns = zip(self._classes, codes, strict=True)
         self._set_row_weights([self._weigh_rows(*column) for column in columns])
 
@@ -182,7 +195,7 @@ class Classifier(_Model):
         if self._class_weight is None:
             return self._sample_weight
         if isinstance(self._class_weight, str):
-            totals = _vote.add_by(codes, self._sample_weight, len(classes))
+            totals = np.bincount(codes, self._sample_weight, len(classes))
             by_class = 1 / np.where(totals > 0, totals, 1)
         else:
             by_class = np.array([self._class_weight.get(label, 1) for label in classes], np.float64)
@@ -193,7 +206,7 @@ class Classifier(_Model):
         return zip(ballots, self.codes, map(len, self._classes), strict=True)
 
     def _elect(self, ballots: list[Ballots]) -> list[Integers]:
-        return [_vote.elect(*column, self._ties) for column in self._columns(ballots)]
+        return [_vote.elect(*column, self._ties)[0] for column in self._columns(ballots)]
 
     def _decode(self, winners: list[Integers], neighbors: Neighbors) -> Any:
         labels = [classes[codes] for classes, codes in zip(self._classes, winners, strict=True)]
@@ -241,36 +254,37 @@ class Regressor(_Model):
         *,
         weights: Weights = "uniform",
         sample_weight: ArrayLike | None = None,
+        workers: int | None = None,
     ) -> None:
-        self.targets = as_numbers(targets, "targets")
-        super().__init__(len(self.targets), weights, sample_weight)
+        self.answers = as_numbers(targets, "targets")
+        super().__init__(len(self.answers), weights, sample_weight, workers)
         self._set_row_weights([self._sample_weight])
 
     def subset(self, rows: Integers) -> Self:
         """The same model, trained on these rows alone and numbering them from 0."""
         model = super().subset(rows)
-        model.targets = self.targets[rows]
+        model.answers = self.answers[rows]
         model._set_row_weights([model._sample_weight])
         return model
 
     def predict(self, neighbors: Neighbors) -> Any:
         """The weighted mean of each query's neighbours."""
-        [ballots] = self._ballots(neighbors)
-        means = _vote.average_targets(ballots, self.targets)
+        [means] = _in_range(_vote.average(self._ballots(neighbors)[0], self.answers), "mean")
         return means if neighbors[1].ndim == 2 else means[0]
 
-    def losses(self, neighbors: Neighbors, ks: Sequence[int], truth: Self) -> NDArray[Any]:
-        """For each k and query, the mean squared error against the subset ``truth``."""
-        if len(ks) == 1 or callable(self._weights):
-            means = np.array([self.predict(nearest_k(neighbors, k)) for k in ks])
-        else:
-            [ballots] = self._ballots(nearest_k(neighbors, max(ks)))
-            columns = self.targets.reshape(self.n_rows, -1).T
-            by_column = [_vote.average_each_k(ballots, y[ballots.rows], ks) for y in columns]
-            means = np.stack(by_column, axis=2)
-        shape = (len(ks), truth.n_rows, -1)
-        errors = means.reshape(shape) - truth.targets.reshape(shape[1:])
-        return np.asarray(np.square(errors).mean(axis=2))
+    def _losses(self, ballots: list[Ballots], ks: Integers, truth: NDArray[Any]) -> Floats:
+        """The sum over the queries of the mean squared error of their columns."""
+        errors = _vote.average(ballots[0], self.answers, ks)
+        with np.errstate(over="ignore", invalid="ignore"):
+            errors -= truth
+            totals = np.square(errors, out=errors).reshape(len(ks), -1).sum(axis=1)
+        return _in_range(totals / truth[0].size, "squared error")
+
+
+def _in_range(values: Floats, name: str) -> Floats:
+    if not np.isfinite(values).all():
+        raise OverflowError(f"the sum for a {name} is beyond float64; scale the targets down")
+    return values
 
 
 Model = Classifier | Regressor

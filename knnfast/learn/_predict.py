@@ -2,21 +2,25 @@
 
 from typing import Any
 
-from numpy.typing import ArrayLike
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from knnfast.learn._inputs import check_length
 from knnfast.learn._models import Classifier, Model, Regressor
-from knnfast.learn._scaling import as_table, find_neighbors
-from knnfast.learn._types import ClassWeight, Neighbors, Weights
+from knnfast.learn._neighbors import as_table, find_in_batches, find_neighbors
+from knnfast.learn._types import ClassWeight, Weights
 
 
-def search_for(
-    model: Model, data: ArrayLike, queries: ArrayLike | None, k: int, **search: Any
-) -> Neighbors:
-    """Find neighbours among the rows that ``model`` gives any weight."""
+def table_for(model: Model, data: ArrayLike) -> NDArray[Any]:
     table = as_table(data)
     check_length(model.n_rows, model.noun, len(table))
-    return find_neighbors(table, queries, k, mask=model.mask, **search)
+    return table
+
+
+def predict(model: Model, data: ArrayLike, queries: ArrayLike | None, k: int, **search: Any) -> Any:
+    batches = find_in_batches(table_for(model, data), queries, k, mask=model.mask, **search)
+    parts = [model.predict(neighbors) for _, neighbors in batches]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 def classify(
@@ -50,7 +54,7 @@ def classify(
         Scaling of each column, fitted on ``data`` alone. A constant column is ignored.
     weights : {"uniform", "distance"} or callable
         "distance" weighs by 1 / distance, and exact matches take all the weight. A function maps
-        the (m, k) distances to as many weights, of which infinite ones take all the weight.
+        the (batch, k) distances to as many weights, of which infinite ones take all the weight.
     sample_weight : array-like of shape (n,), optional
         Multiplies each row's vote. Rows of weight zero are left out of the search and the scaling.
     class_weight : "balanced" or mapping, optional
@@ -71,10 +75,14 @@ def classify(
     array(['low', 'high'], dtype='<U4')
     """
     model = Classifier(
-        labels, weights=weights, sample_weight=sample_weight, class_weight=class_weight, ties=ties
+        labels,
+        weights=weights,
+        sample_weight=sample_weight,
+        class_weight=class_weight,
+        ties=ties,
+        workers=workers,
     )
-    found = search_for(model, data, queries, k, metric=metric, p=p, scale=scale, workers=workers)
-    return model.predict(found)
+    return predict(model, data, queries, k, metric=metric, p=p, scale=scale, workers=workers)
 
 
 def class_probabilities(
@@ -108,9 +116,14 @@ def class_probabilities(
     (array(['a', 'b'], dtype='<U1'), array([[0.75, 0.25]]))
     """
     model = Classifier(
-        labels, weights=weights, sample_weight=sample_weight, class_weight=class_weight
+        labels,
+        weights=weights,
+        sample_weight=sample_weight,
+        class_weight=class_weight,
+        workers=workers,
     )
-    found = search_for(model, data, queries, k, metric=metric, p=p, scale=scale, workers=workers)
+    search: dict[str, Any] = {"metric": metric, "p": p, "scale": scale, "workers": workers}
+    found = find_neighbors(table_for(model, data), queries, k, mask=model.mask, **search)
     return model.classes, model.probabilities(found)
 
 
@@ -141,6 +154,5 @@ def regress(
     >>> regress([[0], [4], [9]], [10, 50, 90], [[2], [4]], k=2, weights="distance")
     array([30., 50.])
     """
-    model = Regressor(targets, weights=weights, sample_weight=sample_weight)
-    found = search_for(model, data, queries, k, metric=metric, p=p, scale=scale, workers=workers)
-    return model.predict(found)
+    model = Regressor(targets, weights=weights, sample_weight=sample_weight, workers=workers)
+    return predict(model, data, queries, k, metric=metric, p=p, scale=scale, workers=workers)

@@ -11,7 +11,8 @@ from knnfast._pairwise import cdist
 from knnfast._search import knn
 from knnfast.learn._inputs import check_length
 from knnfast.learn._models import Classifier
-from knnfast.learn._predict import search_for
+from knnfast.learn._neighbors import find_in_batches
+from knnfast.learn._predict import table_for
 from knnfast.learn._scaling import Scaling, check_scale
 from knnfast.learn._types import ClassWeight, Integers, Weights
 
@@ -59,10 +60,14 @@ def edit(
     >>> edit([[0], [1], [2], [3], [8], [9], [10]], ["a", "a", "b", "a", "b", "b", "b"])
     array([0, 1, 3, 4, 5, 6])
     """
-    model = Classifier(labels, weights=weights, class_weight=class_weight, ties=ties)
+    model = Classifier(
+        labels, weights=weights, class_weight=class_weight, ties=ties, workers=workers
+    )
     codes = _single_column(model)
-    found = search_for(model, data, None, k, metric=metric, p=p, scale=scale, workers=workers)
-    is_kept = ~model.losses(found, [k], model)[0]
+    search: dict[str, Any] = {"metric": metric, "p": p, "scale": scale, "workers": workers}
+    is_kept = np.empty(len(codes), np.bool_)
+    for batch, found in find_in_batches(table_for(model, data), None, k, mask=model.mask, **search):
+        is_kept[batch] = model.elect(found)[0] == codes[batch]
     has_vanished = np.bincount(codes, is_kept) == 0
     if has_vanished.any():
         is_kept[_first_of_each_class(codes)[has_vanished]] = True

@@ -1,14 +1,13 @@
-"""Scaling of columns, and the search that every prediction starts from."""
+"""Scaling of columns."""
 
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from knnfast._checks import as_count, as_points
-from knnfast._search import knn
+from knnfast._checks import as_points, as_queries
 from knnfast.learn._inputs import check_choice
-from knnfast.learn._types import Floats, Neighbors
+from knnfast.learn._types import Floats
 
 SCALES = (None, "minmax", "standard")
 
@@ -33,6 +32,8 @@ class Scaling(NamedTuple):
         """Fit ``"minmax"`` (to the range 0 to 1) or ``"standard"`` (to mean 0, deviation 1)."""
         check_choice(scale, "scale", *SCALES[1:])
         points = as_points(data, "data")
+        if not len(points):
+            raise ValueError("data has no rows to fit the scaling on")
         low = _column_extreme(np.minimum, points)
         with np.errstate(over="ignore"):
             extent = _column_extreme(np.maximum, points) - low
@@ -52,16 +53,11 @@ class Scaling(NamedTuple):
         return cls(low + mean * extent, np.where(is_constant, np.inf, unit))
 
     def apply(self, points: ArrayLike, name: str = "queries") -> Floats:
-        """Scale the rows of ``points`` into a new array. Errors call them ``name``."""
-        checked = as_points(points, name)
-        if checked.shape[1] != len(self.unit):
-            raise ValueError(
-                f"{name} has {checked.shape[1]} columns but data has {len(self.unit)}; "
-                "give the same columns in the same order"
-            )
+        """Scale the rows of ``points``, or one point, into a new array. Errors say ``name``."""
+        checked, is_one_point = as_queries(points, len(self.unit), name)
         try:
             with np.errstate(over="raise"):
-                return self._transform(checked)
+                return self._transform(checked[0] if is_one_point else checked)
         except FloatingPointError:
             raise OverflowError(f"{name} lies too far outside data to scale in float64") from None
 
@@ -90,47 +86,3 @@ def check_scale(scale: str | None, metric: str | None) -> None:
     check_choice(scale, "scale", *SCALES)
     if scale is not None and metric == "haversine":
         raise ValueError("scaling would move latitudes and longitudes; use scale=None")
-
-
-def as_table(data: ArrayLike) -> NDArray[Any]:
-    """Give ``data`` rows to count, but leave the pass over an array's values to the search."""
-    return data if isinstance(data, np.ndarray) and data.ndim == 2 else as_points(data, "data")
-
-
-def find_neighbors(
-    data: ArrayLike,
-    queries: ArrayLike | None,
-    k: int,
-    *,
-    metric: str | None = None,
-    p: float | None = None,
-    scale: str | None = None,
-    mask: NDArray[np.bool_] | None = None,
-    workers: int | None = None,
-) -> Neighbors:
-    """Search as `knnfast.knn` does, after scaling that is fitted on the rows searched.
-
-    Every slot is filled: a ``mask`` that leaves fewer than k rows is an error.
-
-    Examples
-    --------
-    >>> distances, rows = find_neighbors([[0, 0], [1, 100]], [[1, 25]], 1, scale="minmax")
-    >>> distances, rows
-    (array([[0.75]]), array([[1]]))
-    """
-    check_scale(scale, metric)
-    if mask is not None:
-        available = max(np.count_nonzero(mask) - (queries is None), 0)
-        if as_count(k, "k") > available:
-            raise ValueError(
-                f"k is {k}, but only {available} rows of non-zero weight can be neighbours; lower k"
-            )
-    if scale is not None:
-        points = as_points(data, "data")
-        scaling = Scaling.fit(points if mask is None else points[mask], scale)
-        data = scaling.apply(points, "data")
-        if queries is not None:
-            queries = np.asanyarray(queries)
-            is_one_point = queries.ndim == 1
-            queries = scaling.apply(queries[None])[0] if is_one_point else scaling.apply(queries)
-    return knn(data, queries, k, metric=metric, p=p, mask=mask, workers=workers)

@@ -4,10 +4,12 @@ Their ``fit`` methods call ``_fit``, which would build a tree. Ours builds an `I
 the state that theirs leaves after a brute-force fit, so that their search can always take over.
 """
 
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from joblib import effective_n_jobs
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 from sklearn import neighbors
@@ -44,6 +46,10 @@ class IndexedFit(NeighborsBase):
             state.pop("_fit_X", None)
         return state
 
+    def _workers(self) -> int | None:
+        n_jobs: int | None = self.n_jobs
+        return n_jobs if n_jobs in (None, -1) else int(effective_n_jobs(n_jobs))
+
     def _training_points(self) -> Any:
         return self._fit_X
 
@@ -65,21 +71,37 @@ class IndexedFit(NeighborsBase):
         if options is None or issparse(X) or issparse(y) or isinstance(X, FITTED_ALREADY):
             return self._fit_in_parent(X, y)
 
-        if is_supervised := get_tags(self).target_tags.required:
-            points, targets = validate_data(self, X, y, multi_output=True)
-        else:
-            points = validate_data(self, X)
-        if not _is_measurable(points, options["metric"]):
+        is_supervised = get_tags(self).target_tags.required
+        points, targets = self._checked(X, y, is_supervised)
+        if options["metric"] == "haversine" and points.shape[1] != 2:
             return self._fit_in_parent(X, y)
         if options.get("p", 1) < 1:
             self._fit_in_parent(X, y)  # which builds no tree here, but warns or refuses
         else:
             self._check_algorithm_metric()
-        index = Index(points, **options)
+        try:
+            index = Index(points, **options, workers=self._workers())
+        except ValueError:
+            validate_data(self, X)  # which has its own words for NaN and infinity
+            if options["metric"] == "cosine" and has_zero_vector(points):
+                return self._fit_in_parent(X, y)
+            raise
         if is_supervised:
             self._fit_targets(targets)
         self._adopt(index, options)
         return self
+
+    def _checked(self, X: Any, y: Any, is_supervised: bool) -> tuple[NDArray[Any], Any]:
+        """X and y as arrays. The index looks for NaN in X, and plain input needs no other check."""
+        points = plain_table(X)
+        targets = _plain_targets(y, len(points)) if points is not None and is_supervised else None
+        if points is not None and (targets is not None or not is_supervised):
+            validate_data(self, X, skip_check_array=True)  # notes the columns' number and names
+            return points, targets
+        if not is_supervised:
+            return validate_data(self, X, ensure_all_finite=False), None
+        points, targets = validate_data(self, X, y, multi_output=True, ensure_all_finite=False)
+        return points, targets
 
     def _fit_in_parent(self, X: Any, y: Any) -> Self:
         self._index = None
@@ -98,7 +120,7 @@ class IndexedFit(NeighborsBase):
 
     def _fit_targets(self, y: NDArray[Any]) -> None:
         if not is_classifier(self):
-            self._y = np.array(y, np.float64 if y.dtype == object else None)
+            self._y = np.array(y, np.float32 if y.dtype == np.float32 else np.float64)
             return
         columns = y.reshape(len(y), -1).T
         if y.ndim == 2 and len(columns) == 1:
@@ -113,10 +135,32 @@ class IndexedFit(NeighborsBase):
         self._y = np.column_stack(codes) if self.outputs_2d_ else codes[0]
 
 
-def _is_measurable(points: NDArray[Any], metric: str) -> bool:
-    if metric == "haversine":
-        return bool(points.shape[1] == 2)
-    return metric != "cosine" or not has_zero_vector(points)
+def _as_array(values: Any) -> NDArray[Any] | None:
+    """An array, a list, or a pandas object with NumPy's numeric dtypes, as an array."""
+    if type(values) in (np.ndarray, list):
+        with suppress(ValueError):
+            return np.asarray(values)
+    elif type(values).__module__.partition(".")[0] == "pandas" and hasattr(values, "dtypes"):
+        dtypes = set(values.dtypes) if values.ndim == 2 else {values.dtypes}
+        if dtypes and all(isinstance(each, np.dtype) and each.kind in "fiub" for each in dtypes):
+            # Left to itself, pandas makes objects of numbers that stand beside booleans.
+            return np.asarray(values.to_numpy(np.result_type(*dtypes)))
+    return None
+
+
+def plain_table(X: Any) -> NDArray[Any] | None:
+    """X as an array, if it is a table of numbers that scikit-learn would take as it is."""
+    array = _as_array(X)
+    is_plain = array is not None and array.ndim == 2 and array.size and array.dtype.kind in "fiub"
+    return array if is_plain else None
+
+
+def _plain_targets(y: Any, n_rows: int) -> NDArray[Any] | None:
+    array = _as_array(y)
+    if array is None or array.shape != (n_rows,):
+        return None
+    kind = array.dtype.kind
+    return array if kind in "biuU" or (kind == "f" and np.isfinite(array).all()) else None
 
 
 def has_zero_vector(points: NDArray[Any]) -> bool:

@@ -10,7 +10,6 @@ from numbers import Integral
 from typing import Any, TypeVar
 
 import numpy as np
-from joblib import effective_n_jobs
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn import get_config
@@ -19,7 +18,7 @@ from sklearn.utils.validation import validate_data
 from knnfast._index import Index
 from knnfast.learn._types import Floats, Integers, Neighbors
 from knnfast.neighbors._conventions import split_by_query
-from knnfast.neighbors._parent import IndexedFit, has_zero_vector
+from knnfast.neighbors._parent import IndexedFit, has_zero_vector, plain_table
 
 Found = TypeVar("Found")
 FlatNeighbors = tuple[Integers, Integers, Floats]  # offsets, rows and distances
@@ -33,7 +32,7 @@ class Search(IndexedFit):
         index = self._index
         if index is None or sparse.issparse(X):
             return None
-        workers = self.n_jobs if self.n_jobs in (None, -1) else effective_n_jobs(self.n_jobs)
+        workers = self._workers()
         if X is None:
             return search(index, None, workers)
         # scikit-learn's checks cost more than a small search, so they wait for a sign of trouble.
@@ -52,10 +51,7 @@ class Search(IndexedFit):
             is_named_alike = type(X) in (np.ndarray, list)
         else:
             is_named_alike = list(getattr(X, "columns", ())) == names.tolist()
-        if not is_named_alike:
-            return None
-        array = np.asarray(X)
-        return array if array.ndim == 2 and array.size and array.dtype.kind in "fiu" else None
+        return plain_table(X) if is_named_alike else None
 
 
 class KSearch(Search):
@@ -155,5 +151,5 @@ class RadiusSearch(Search):
         if found is not None:
             return found
         distances, rows = self.radius_neighbors(X)
-        offsets = np.cumsum([0, *map(len, rows)])
-        return offsets, np.concatenate(rows), np.concatenate(distances)
+        offsets = np.cumsum([0, *map(len, rows)], dtype=np.intp)
+        return offsets, np.concatenate(rows, dtype=np.intp), np.concatenate(distances, dtype=float)

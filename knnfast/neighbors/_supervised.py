@@ -19,13 +19,11 @@ from knnfast.neighbors._search import KSearch, RadiusSearch
 class _KVoters(KSearch):
     def _ballots(self, X: Any) -> Ballots:
         distances, rows = self.kneighbors(X)
-        ballots = Ballots.from_table(rows)
+        weights = None
         if callable(self.weights):
             weights = np.broadcast_to(np.asarray(self.weights(distances), np.float64), rows.shape)
-            return ballots.weighted(weights.ravel())
-        if self.weights == "distance":
-            return ballots.weighted_by_distance(distances.ravel())
-        return ballots
+        by_distance = self.weights == "distance"
+        return Ballots.from_table((distances, rows), by_distance, weights, self._workers())
 
 
 class _RadiusVoters(RadiusSearch):
@@ -36,13 +34,14 @@ class _RadiusVoters(RadiusSearch):
         if callable(self.weights):
             given = self.weights(split_by_query(distances, offsets))
             weights = np.concatenate(list(given)).astype(np.float64)
+            if weights.shape != rows.shape:
+                raise ValueError("weights must return one weight for each distance")
             counted = np.flatnonzero(weights)
             offsets, rows, weights = counted.searchsorted(offsets), rows[counted], weights[counted]
         is_inlier = offsets[1:] > offsets[:-1]
-        ballots = Ballots(np.concatenate([[0], offsets[1:][is_inlier]]), rows, weights)
-        if self.weights == "distance":
-            ballots = ballots.weighted_by_distance(distances)
-        return ballots, is_inlier
+        offsets = np.concatenate([offsets[:1], offsets[1:][is_inlier]])
+        inverted = distances if self.weights == "distance" else None
+        return Ballots(offsets, rows, inverted, weights, None, self._workers()), is_inlier
 
 
 class _Outputs(IndexedFit):
@@ -50,7 +49,7 @@ class _Outputs(IndexedFit):
 
     def _label_columns(self) -> Iterator[tuple[NDArray[Any], Integers]]:
         """Each column's classes, and the place of each training row among them."""
-        codes = self._training_targets()
+        codes = self._training_targets().astype(np.intp, copy=False)
         if self.outputs_2d_:
             yield from zip(self.classes_, codes.T, strict=True)
         else:
@@ -58,7 +57,7 @@ class _Outputs(IndexedFit):
 
     def _winners(self, ballots: Ballots) -> NDArray[Any]:
         columns = [
-            classes[_vote.elect(ballots, codes, len(classes))]
+            classes[_vote.elect(ballots, codes, len(classes))[0]]
             for classes, codes in self._label_columns()
         ]
         return np.column_stack(columns) if self.outputs_2d_ else columns[0]
@@ -71,9 +70,10 @@ class _Outputs(IndexedFit):
 
     def _means(self, ballots: Ballots) -> NDArray[Any]:
         targets = self._training_targets()
-        means = _vote.average_targets(ballots, targets)
-        keeps_dtype = targets.dtype == np.float32 and ballots.weights is None
-        return means.astype(np.float32) if keeps_dtype else means
+        if targets.dtype != np.float32:
+            return _vote.average(ballots, np.asarray(targets, np.float64))[0]
+        means: Floats = _vote.average(ballots, targets)[0]
+        return means.astype(np.float32) if self.weights in (None, "uniform") else means
 
 
 class KNeighborsClassifier(_KVoters, _Outputs, neighbors.KNeighborsClassifier):
@@ -97,10 +97,13 @@ class KNeighborsClassifier(_KVoters, _Outputs, neighbors.KNeighborsClassifier):
 
     def _decisive_ballots(self, X: Any) -> Ballots:
         ballots = self._ballots(X)
-        if callable(self.weights) and not (totals := ballots.total_weights()).all():
+        if ballots.weights is None:
+            return ballots
+        has_weight = ballots.weights.reshape(ballots.n_queries, -1).any(axis=1)
+        if not has_weight.all():
             raise ValueError(
                 f"All neighbors of some sample is getting zero weights: see row "
-                f"{np.argmax(totals == 0)} of X, and make `weights` return at least one above zero"
+                f"{np.argmin(has_weight)} of X, and make `weights` return at least one above zero"
             )
         return ballots
 

@@ -1,10 +1,12 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from knnfast import reference
-from knnfast.learn import Classifier, _vote, choose_k, classify, make_folds, regress, search_folds
+from knnfast.learn import Classifier, _neighbors, choose_k, classify, make_folds, regress
 from tests.learn import tables
 
 KS = [4, 1, 2, 7]
@@ -18,14 +20,13 @@ cvs = st.sampled_from([None, 3])
     tables.searches,
     tables.weights,
     st.sampled_from([{}, {"class_weight": "balanced"}, {"ties": "nearest"}]),
-    st.sampled_from([0, 32]),
+    st.sampled_from([1, 30, 1000]),
 )
-def test_error_rates_equal_the_reference(seed, cv, search, weights, voting, table_size):
+def test_error_rates_equal_the_reference(seed, cv, search, weights, voting, slots):
     data, labels, _ = tables.small_table(seed)
     options = {**search, **voting, "weights": weights}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_vote, "CELLS_PER_NEIGHBOR", table_size)
-        patch.setattr(_vote, "BLOCK_QUERIES", 7)
+        patch.setattr(_neighbors, "SLOTS_A_BATCH", slots)
         best_k, ks, errors = choose_k(data, labels, KS, cv, seed=seed, **options)
     splits = make_folds(Classifier(labels), cv, seed)
     expected = reference.choose_k(data, labels, KS, splits, **options)
@@ -71,12 +72,21 @@ def test_folds_are_stratified_shuffled_and_seeded():
     assert tests != [test.tolist() for _, test in make_folds(model, 5, seed=1)]
 
 
-def test_a_fold_predicts_with_any_k_it_holds():
+def test_repeated_ks_keep_their_places():
     data, labels, _ = tables.small_table(0)
-    [fold] = search_folds(data, Classifier(labels), None, 5)
-    assert np.array_equal(fold.predict(3), classify(data, labels, None, 3))
-    with pytest.raises(ValueError, match="only 5 neighbours"):
-        fold.predict(6)
+    one, four = choose_k(data, labels, [1, 4]).errors
+    _, ks, errors = choose_k(data, labels, [4, 1, 4])
+    assert (ks.tolist(), errors.tolist()) == ([4, 1, 4], [four, one, four])
+
+
+def test_memory_does_not_grow_with_rows_times_ks(monkeypatch):
+    monkeypatch.setattr(_neighbors, "SLOTS_A_BATCH", 2**14)
+    data = np.random.default_rng(0).random((20_000, 2))
+    tracemalloc.start()
+    choose_k(data, data[:, 0] > 0.5, range(1, 51))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < len(data) * 50 * 16 / 4
 
 
 @pytest.mark.parametrize(
@@ -93,6 +103,8 @@ def test_a_fold_predicts_with_any_k_it_holds():
         ({"cv": [([0, 1], np.arange(0))]}, ValueError, "at least one row"),
         ({"labels": [0, 1, 1], "cv": 2}, ValueError, "labels has 3 entries for 4 rows"),
         ({"data": [[0], [1], [2], [np.nan]], "cv": 2}, ValueError, "row 3"),
+        ({"data": [[1], [1], [2], [0]], "cv": 2, "metric": "cosine"}, ValueError, "data.*row 3"),
+        ({"task": "regress", "labels": [0, 1e200, 0, 0]}, OverflowError, "squared error"),
         ({"task": "cluster"}, ValueError, "task must be one of"),
         ({"task": "regress", "class_weight": "balanced"}, ValueError, "for classes"),
     ],

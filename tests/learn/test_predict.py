@@ -7,8 +7,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from knnfast import reference
-from knnfast.learn import Classifier, _vote, class_probabilities, classify, find_neighbors, regress
+from knnfast import knn, reference
+from knnfast.learn import (
+    Classifier,
+    _neighbors,
+    class_probabilities,
+    classify,
+    find_neighbors,
+    regress,
+)
 from tests.learn import tables
 
 LINE = [[0], [1], [2], [3]]
@@ -25,14 +32,13 @@ class_weights = st.sampled_from([None, "balanced", {0: 3.0}, {1: 0.3, 2: 2}])
     sample_weights,
     class_weights,
     st.sampled_from(["first", "nearest"]),
-    st.sampled_from([0, 32]),
+    st.sampled_from([1, 30, 1000]),
 )
-def test_votes_equal_the_reference(seed, k, search, weights, by_row, by_class, ties, table_size):
+def test_votes_equal_the_reference(seed, k, search, weights, by_row, by_class, ties, slots):
     data, labels, queries = tables.small_table(seed)
     options = {**search, "weights": weights, "sample_weight": by_row, "class_weight": by_class}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_vote, "CELLS_PER_NEIGHBOR", table_size)
-        patch.setattr(_vote, "BLOCK_QUERIES", 10)
+        patch.setattr(_neighbors, "SLOTS_A_BATCH", slots)
         for asked in (queries, None):
             given = (data, labels, asked, k)
             expected = reference.classify(*given, ties=ties, **options)
@@ -139,6 +145,41 @@ def test_labels_of_any_type_come_back_unchanged(labels):
     assert list(classify(LINE, labels, LINE, 1)) == list(labels)
 
 
+@pytest.mark.parametrize("dtype", ["i2", ">i8", "f8", "S5", "U7", object])
+def test_thousands_of_classes_are_numbered_in_sorted_order(dtype):
+    labels = np.random.default_rng(0).integers(-4000, 4000, 20_000).astype(dtype)[::2]
+    classes, codes = np.unique(labels, return_inverse=True)
+    model = Classifier(labels)
+    assert np.array_equal(model.classes, classes)
+    assert np.array_equal(model.codes[0], codes)
+
+
+def test_equal_labels_with_different_bytes_are_one_class():
+    assert len(Classifier([0.0, -0.0]).classes) == 1
+    assert len(Classifier(np.array(["ab", "".join("ab")], object)).classes) == 1
+
+
+def test_an_empty_slot_is_refused():
+    with pytest.raises(IndexError, match="leave no slot empty"):
+        Classifier(list("abcd")).predict(knn(LINE, LINE, 2, max_distance=0.5))
+
+
+def test_sums_beyond_float64_are_refused():
+    with pytest.raises(OverflowError, match="targets"):
+        regress(LINE, [1e308] * 4, LINE, 2)
+    with pytest.raises(OverflowError, match="sample_weight"):
+        classify(LINE, list("abcd"), LINE, 2, sample_weight=[1e308] * 4)
+
+
+def test_threads_share_the_vote_without_changing_it():
+    rng = np.random.default_rng(0)
+    labels, rows = rng.integers(0, 4, 1000), rng.integers(0, 1000, (50_000, 8))
+    expected = (labels[rows][..., None] == np.arange(4)).mean(axis=1)
+    model, neighbors = Classifier(labels, workers=3), (np.ones(rows.shape), rows)
+    assert np.array_equal(model.probabilities(neighbors), expected)
+    assert np.array_equal(model.predict(neighbors), expected.argmax(axis=1))
+
+
 def test_many_classes_need_no_table():
     n = 20_000
     rows = np.arange(3 * n).reshape(n, 3) % n
@@ -170,12 +211,12 @@ def test_many_classes_need_no_table():
         ({"weights": "inverse"}, "'distance', not 'inverse'"),
         ({"weights": np.ones(4)}, "weights, unless it is a function"),
         ({"weights": np.sum}, "one weight for each distance"),
-        ({"weights": np.zeros_like}, "for query 0"),
+        ({"weights": np.zeros_like}, r"for the distances \[0. 1.\]"),
         ({"weights": np.negative}, "at least 0"),
         ({"ties": "last"}, "ties must be one of"),
         ({"scale": "unit"}, "scale must be one of"),
         ({"scale": "minmax", "metric": "haversine"}, "latitudes"),
-        ({"scale": "minmax", "queries": [[0, 1]]}, "queries has 2 columns but data has 1"),
+        ({"scale": "minmax", "queries": [[0, 1]]}, "queries has 2 columns, but the data has 1"),
     ],
 )
 def test_bad_input_is_named(options, message):

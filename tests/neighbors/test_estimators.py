@@ -156,6 +156,11 @@ def test_the_rest_goes_to_the_parent(name, options, data, queries):
     assert_same_answers(answers(mine, queries), answers(original, queries))
 
 
+def test_negative_weights_count_against_a_class():
+    model = ours.KNeighborsClassifier(3, weights=lambda distances: [[3, 2, -2]])
+    assert model.fit([[0], [1], [2]], ["a", "b", "a"]).predict([[0]]).tolist() == ["b"]
+
+
 def test_a_refit_forgets_the_previous_data():
     model = ours.NearestNeighbors(n_neighbors=1)
     for form in (np.array, sparse.csr_array, np.array, np.array):
@@ -277,7 +282,7 @@ class RecordingUnpickler(pickle.Unpickler):
 
 
 @pytest.mark.parametrize("name", ESTIMATORS)
-def test_stored_estimators_hold_only_public_names(name, tmp_path, monkeypatch):
+def test_stored_estimators_name_only_their_class_and_the_index(name, tmp_path, monkeypatch):
     forbid_the_parents_search(monkeypatch)
     model = getattr(ours, name)(p=3).fit(DATA, LABELS)
     unpickler = RecordingUnpickler(pickle.dumps(model))
@@ -286,7 +291,7 @@ def test_stored_estimators_hold_only_public_names(name, tmp_path, monkeypatch):
         assert type(restored) is type(model)
         assert_same_answers(answers(restored), answers(model))
     not_numpy = {module for module in unpickler.modules if not module.startswith("numpy")}
-    assert not_numpy == {"knnfast", "knnfast.neighbors"}
+    assert not_numpy == {"knnfast._index", "knnfast.neighbors"}
 
 
 def test_other_names_are_scikit_learns():

@@ -1,0 +1,104 @@
+"""The search that every prediction starts from."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from knnfast._checks import as_array, as_count, as_k, as_mask, as_matrix, as_points, as_queries
+from knnfast._merge import without_own_rows
+from knnfast._metrics import check_domain
+from knnfast._queries import nearest
+from knnfast._search import knn
+from knnfast._settings import Settings
+from knnfast.learn._scaling import Scaling, check_scale
+from knnfast.learn._types import Neighbors
+
+Mask = NDArray[np.bool_] | None
+
+# Batches of 16 MB reuse their memory, yet hold queries that lie close enough to share a walk.
+SLOTS_A_BATCH = 2**20
+
+
+def as_table(data: ArrayLike) -> NDArray[Any]:
+    """Give ``data`` rows to count, but leave the pass over its values to the search."""
+    matrix = as_matrix(data, "data")
+    return data if isinstance(data, np.memmap) else matrix
+
+
+def find_neighbors(
+    data: ArrayLike,
+    queries: ArrayLike | None,
+    k: int,
+    *,
+    metric: str | None = None,
+    p: float | None = None,
+    scale: str | None = None,
+    mask: Mask = None,
+    workers: int | None = None,
+) -> Neighbors:
+    """Search as `knnfast.knn` does, after scaling that is fitted on the rows searched.
+
+    Every slot is filled: a ``mask`` that leaves fewer than k rows is an error.
+
+    Examples
+    --------
+    >>> distances, rows = find_neighbors([[0, 0], [1, 100]], [[1, 25]], 1, scale="minmax")
+    >>> distances, rows
+    (array([[0.75]]), array([[1]]))
+    """
+    check_scale(scale, metric)
+    table, asked = _prepare(data, queries, k, scale, mask)
+    return knn(table, asked, k, metric=metric, p=p, mask=mask, workers=workers)
+
+
+def find_in_batches(
+    data: ArrayLike,
+    queries: ArrayLike | None,
+    k: int,
+    *,
+    metric: str | None,
+    p: float | None,
+    scale: str | None,
+    mask: Mask,
+    workers: int | None,
+) -> Iterator[tuple[slice, Neighbors]]:
+    """What `find_neighbors` gives, for one run of queries after another. There is at least one."""
+    check_scale(scale, metric)
+    table, asked = _prepare(data, queries, k, scale, mask)
+    k = as_k(k, len(table), asked is None)
+    count = len(table) if asked is None else len(asked) if asked.ndim == 2 else 1
+    step = SLOTS_A_BATCH // k + 1
+    if count <= step or isinstance(table, np.memmap):
+        yield slice(None), knn(table, asked, k, metric=metric, p=p, mask=mask, workers=workers)
+        return
+    settings = Settings(table.shape[1], metric, p, workers=workers)
+    points, measure = settings.points(table, "data"), settings.measure
+    batched, width = (points, k + 1) if asked is None else (as_queries(asked, settings.dims)[0], k)
+    check_domain(batched, measure, "queries")
+    engine = settings.build_for(points, count, k)
+    for start in range(0, count, step):
+        batch = slice(start, start + step)
+        found = nearest(engine, measure, batched[batch], width, mask=mask, workers=workers)
+        yield batch, without_own_rows(found, start) if asked is None else found
+
+
+def _prepare(
+    data: ArrayLike, queries: ArrayLike | None, k: int, scale: str | None, mask: Mask
+) -> tuple[NDArray[Any], NDArray[Any] | None]:
+    """The data and the queries as scaled arrays, once the mask is known to leave k rows."""
+    table, asked = as_table(data), None if queries is None else as_array(queries, "queries")
+    as_k(k, len(table), asked is None)
+    if mask is not None:
+        mask = as_mask(mask, len(table))
+        available = max(np.count_nonzero(mask) - (asked is None), 0)
+        if as_count(k, "k") > available:
+            raise ValueError(
+                f"k is {k}, but only {available} rows of non-zero weight can be neighbours; lower k"
+            )
+    if scale is None:
+        return table, asked
+    points = as_points(table, "data")
+    scaling = Scaling.fit(points if mask is None else points[mask], scale)
+    return scaling.apply(points, "data"), None if asked is None else scaling.apply(asked)
