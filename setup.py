@@ -1,13 +1,22 @@
-"""Builds the Cython bindings, and each C kernel once per instruction set."""
+"""Builds the Cython bindings, and each C kernel once per instruction set.
+
+KNNFAST_CFLAGS holds compiler flags that override the ones here. After changing it, build with
+``--force``.
+"""
 
 import os
+import re
+import shlex
+import subprocess
+import sys
 import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
-from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
+from setuptools.modified import newer_group
 
 CORE = Path("knnfast", "_core")
 COLLECTOR = ["collector", "distance", "select", "sort"]
@@ -35,29 +44,66 @@ GCC_ALWAYS += ["-fvisibility=hidden"]
 MSVC_ALWAYS = ["/O2", "/fp:precise", "/std:c11"]
 
 
-def targets(msvc: bool) -> dict[str, list[str]]:
+def architecture(platform: str) -> str:
+    """The CPU to build for. On macOS, ARCHFLAGS overrides the one that Python was built for."""
+    if platform.startswith("macosx"):
+        asked = re.findall(r"-arch\s+(\S+)", os.environ.get("ARCHFLAGS", ""))
+        if len(set(asked)) > 1:
+            raise SystemExit("knnfast builds for one architecture at a time: name one in ARCHFLAGS")
+        if not asked:  # a universal Python would ask the compiler for both
+            asked = [os.uname().machine]
+            os.environ["ARCHFLAGS"] = f"-arch {asked[0]}"
+        platform = asked[0]
+    name = platform.rpartition("-")[2]
+    return {"amd64": "x86_64", "aarch64": "arm64"}.get(name, name)
+
+
+def targets(cpu: str, msvc: bool) -> dict[str, list[str]]:
     """The instruction sets to compile for, as targets.h lists them, with their flags."""
-    platform = sysconfig.get_platform()
-    if platform.endswith(("x86_64", "amd64")):
+    if cpu == "x86_64":
         return {
             "portable": [],
             "avx2": ["/arch:AVX2"] if msvc else GCC_AVX2,
             "avx512": ["/arch:AVX512"] if msvc else GCC_AVX512,
         }
-    if platform.endswith(("aarch64", "arm64")):
-        return {"portable": [], "neon": []}
-    return {"portable": []}
+    return {"portable": [], "neon": []} if cpu == "arm64" else {"portable": []}
 
 
-def extra_tiles(msvc: bool) -> list[tuple[str, str, str, list[str]]]:
-    """The code tiles that only some CPUs of a target have: source, name, target and flags."""
-    vnni, amx, dot = ["-mavx512vnni"], ["-mamx-tile", "-mamx-int8"], ["-march=armv8.2-a+dotprod"]
-    tiles = [
-        ("code_tile", "vnni", "avx512", [] if msvc else vnni),
-        ("code_tile_amx", "amx", "avx512", [] if msvc else amx),
-        ("code_tile", "dot", "neon", [] if msvc else dot),
-    ]
-    return [tile for tile in tiles if tile[2] in targets(msvc)]
+# The code tiles that only some CPUs of a target have: kernel, name, target and GCC's flags.
+EXTRA_TILES = [
+    ("code_tile", "vnni", "avx512", ["-mavx512vnni"]),
+    ("code_tile_amx", "amx", "avx512", ["-mamx-tile", "-mamx-int8"]),
+    ("code_tile", "dot", "neon", ["-march=armv8.2-a+dotprod"]),
+]
+
+
+class Build(NamedTuple):
+    """One kernel, compiled for one instruction set."""
+
+    source: Path
+    name: str
+    flags: tuple[str, ...]
+
+
+def builds(module: str, cpu: str, msvc: bool = False) -> list[Build]:
+    """What a binding links."""
+    kernels, flags = MODULES[module], targets(cpu, msvc)
+    wanted = [(kernel, target, target, []) for kernel in kernels for target in flags]
+    if "code_tile" in kernels:
+        wanted += [tile for tile in EXTRA_TILES if tile[2] in flags]
+
+    def build(kernel: str, name: str, target: str, more: list[str]) -> Build:
+        macros = [f"-DTARGET={name}", f"-DTARGET_{name}", f"-DTARGET_{target}"]
+        always = MSVC_ALWAYS if msvc else GCC_ALWAYS + more
+        return Build(CORE / f"{kernel}.c", name, (*macros, *always, *flags[target]))
+
+    return [build(*each) for each in wanted]
+
+
+def included_by(source: Path) -> set[Path]:
+    """A C file, and the headers of ours that it includes, at any depth."""
+    names = re.findall(r'^#include "(.+)"', source.read_text("utf-8"), re.MULTILINE)
+    return {source}.union(*(included_by(source.parent / name) for name in names))
 
 
 class BuildKernels(build_ext):
@@ -65,46 +111,44 @@ class BuildKernels(build_ext):
         msvc = self.compiler.compiler_type == "msvc"
         if msvc:
             self.compiler.initialize()  # not safe to leave to the threads
-        always, flags = MSVC_ALWAYS if msvc else GCC_ALWAYS, targets(msvc)
-
-        def compile_kernel(kernel: str, name: str, target: str, more_flags: list[str]) -> str:
-            return self.compiler.compile(
-                [str(CORE / f"{kernel}.c")],
-                output_dir=str(Path(self.build_temp, name)),
-                macros=[("TARGET", name), (f"TARGET_{name}", "1"), (f"TARGET_{target}", "1")],
-                extra_postargs=always + flags[target] + more_flags,
-            )[0]
-
-        kernels = sorted({kernel for each in MODULES.values() for kernel in each})
+        self.overrides = shlex.split(os.environ.get("KNNFAST_CFLAGS", ""))
+        linked = {module: builds(module, CPU, msvc) for module in MODULES}
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            objects = {
-                (k, t): pool.submit(compile_kernel, k, t, t, []) for k in kernels for t in flags
-            }
-            tiles = [pool.submit(compile_kernel, *tile) for tile in extra_tiles(msvc)]
+            needed = sorted({build for each in linked.values() for build in each})
+            objects = {build: pool.submit(self.compile_kernel, build) for build in needed}
+            bindings = {module: pool.submit(self.translate, module) for module in MODULES}
         for extension in self.extensions:
-            linked = MODULES[extension.name.rpartition(".")[2]]
-            extension.extra_objects = [objects[k, t].result() for k in linked for t in flags]
-            if "code_tile" in linked:
-                extension.extra_objects += [tile.result() for tile in tiles]
-            extension.extra_compile_args = [] if msvc else ["-O2", "-g0"]
+            module = extension.name.rpartition(".")[2]
+            extension.sources = [bindings[module].result()]
+            extension.extra_objects = [objects[build].result() for build in linked[module]]
+            extension.depends = [*extension.extra_objects, *map(str, CORE.rglob("*.h")), "setup.py"]
+            flags = MSVC_ALWAYS if msvc else [*GCC_ALWAYS, "-O2"]
+            extension.extra_compile_args = flags + self.overrides
         self.parallel = True
         super().build_extensions()
 
+    def compile_kernel(self, build: Build) -> str:
+        sources, folder = [str(build.source)], str(Path(self.build_temp, build.name))
+        [compiled] = self.compiler.object_filenames(sources, output_dir=folder)
+        if self.force or newer_group([*included_by(build.source), "setup.py"], compiled):
+            self.compiler.compile(sources, folder, extra_postargs=[*build.flags, *self.overrides])
+        return compiled
 
-extensions = [
-    Extension(
-        f"knnfast._core.{name}",
-        [str(CORE / f"{name}.pyx")],
-        include_dirs=[str(CORE)],
-        depends=[str(path) for path in sorted(CORE.rglob("*.[ch]"))],
+    def translate(self, module: str) -> str:
+        source, translated = CORE / f"{module}.pyx", Path("build", "cython", f"{module}.c")
+        if newer_group([source, *CORE.glob("*.pxd")], translated):
+            translated.parent.mkdir(parents=True, exist_ok=True)
+            options = ["-3", "-X", "auto_pickle=False", "-o", str(translated), str(source)]
+            subprocess.run([sys.executable, "-m", "cython", *options], check=True)
+        return str(translated)
+
+
+if __name__ == "__main__":
+    CPU = architecture(sysconfig.get_platform())
+    setup(
+        ext_modules=[
+            Extension(f"knnfast._core.{name}", [f"{CORE.as_posix()}/{name}.pyx"], [str(CORE)])
+            for name in MODULES
+        ],
+        cmdclass={"build_ext": BuildKernels},
     )
-    for name in MODULES
-]
-setup(
-    ext_modules=cythonize(
-        extensions,
-        build_dir="build",
-        compiler_directives={"language_level": 3, "auto_pickle": False},
-    ),
-    cmdclass={"build_ext": BuildKernels},
-)

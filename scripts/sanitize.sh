@@ -1,0 +1,18 @@
+#!/usr/bin/env bash
+# Runs the property tests, or what the arguments select, under AddressSanitizer and
+# UndefinedBehaviorSanitizer. Needs Linux, GCC, setuptools, Cython and the `test` extra.
+source "$(dirname "$0")/common.sh"
+(($#)) || set -- -m "hypothesis or sanitize"
+
+sanitizers="-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
+enter_copy sanitized
+step "Build with sanitizers"
+# Python's own flags include -fwrapv, which would hide signed overflow.
+KNNFAST_CFLAGS="$sanitizers -Og -g1 -fno-wrapv" LDFLAGS="$sanitizers" \
+  python setup.py -q build_ext --inplace
+
+step "Test with sanitizers"
+# Python does not free everything at exit, and SciPy's C++ exceptions need libstdc++ from the start.
+LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.so)" \
+  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
+  PYTHONMALLOC=malloc python -m pytest -q --capture=sys "$@"
