@@ -328,6 +328,12 @@ class Index:
         view = self._store.view()
         return view.box(lows, highs, _mask(mask, view))
 
+    def _rows_within(self, queries: ArrayLike | None, r: ArrayLike, workers: int | None) -> Hits:
+        """As `radius` by row, but quicker, as the distances are left empty."""
+        _, points, _, count = self._prepare(queries)
+        radii, threads = as_radii(r, "r", count), self._threads(workers)
+        return self._store.whole().within(points, radii, None, threads, True, measured=False)
+
     def _prepare(self, queries: ArrayLike | None) -> tuple[Whole | Segmented, Any, bool, int]:
         """The rows to search, the checked queries, whether they were one 1-D point, and how many.
 

@@ -65,10 +65,18 @@ class Whole:
         return counts if self._rows is None or queries is not None else self._for_every_row(counts)
 
     def within(
-        self, queries: Points | None, radii: Radii, mask: Mask, workers: int | None, by_row: bool
+        self,
+        queries: Points | None,
+        radii: Radii,
+        mask: Mask,
+        workers: int | None,
+        by_row: bool,
+        measured: bool = True,
     ) -> Hits:
         radii, mask = self._own_radii(queries, radii), self._own_mask(mask)
-        hits = _queries.within(self.engine, self._measure, queries, radii, mask, workers, by_row)
+        hits = _queries.within(
+            self.engine, self._measure, queries, radii, mask, workers, by_row, measured
+        )
         if self._rows is None:
             return hits
         offsets = hits.offsets

@@ -4,9 +4,9 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from knnfast._checks import as_points
+from knnfast._checks import Points, as_points
 from knnfast._pairwise import cdist
 from knnfast._search import knn
 from knnfast.learn._inputs import check_length
@@ -14,10 +14,10 @@ from knnfast.learn._models import Classifier
 from knnfast.learn._neighbors import find_in_batches
 from knnfast.learn._predict import table_for
 from knnfast.learn._scaling import Scaling, check_scale
-from knnfast.learn._types import ClassWeight, Integers, Weights
+from knnfast.learn._types import ClassWeight, Floats, Integers, Weights
 
-# Condensing searches the kept rows once a block, and measures the rest of the block for each row it
-# adds. Blocks that grow as the root of the kept rows balance those two costs.
+# Condensing searches the newly kept rows once a block, and measures the rest of the block for each row it
+# adds. Blocks that grow as the root of the new rows balance those two costs.
 SMALLEST_BLOCK = 256
 BLOCK_PER_ROOT = 8
 
@@ -74,27 +74,48 @@ def edit(
     return np.flatnonzero(is_kept)
 
 
-def _absorb(points: NDArray[Any], codes: Integers, kept: Integers, **search: Any) -> Integers:
-    """Go through the rows once, and keep each that the rows kept so far misclassify."""
-    start = 0
-    while start < len(points):
-        span = slice(start, start + max(SMALLEST_BLOCK, BLOCK_PER_ROOT * math.isqrt(len(kept))))
-        block, truth = points[span], codes[span]
-        found = knn(points.take(kept, axis=0), block, 1, **search)
-        distances, nearest = found.distances[:, 0], kept[found.indices[:, 0]]
-        added = []
+class _Cover:
+    """Each row's nearest kept row. ``kept`` is in order of arrival, and only ever grows."""
+
+    def __init__(self, points: Points, codes: Integers, kept: list[int], **search: Any) -> None:
+        self.points, self.codes, self.kept, self.search = points, codes, kept, search
+        self.distances = np.full(len(points), np.inf)
+        self.nearest = np.zeros(len(points), np.intp)
+        self.n_seen = np.zeros(len(points), np.intp)  # how many of the kept rows each has met
+
+    def absorb(self) -> bool:
+        """Visit each row, keep it if the rows kept so far misclassify it, and say if any was."""
+        start, n_before = 0, len(self.kept)
+        while start < len(self.points):
+            n_new = len(self.kept) - self.n_seen[start]
+            stop = start + max(SMALLEST_BLOCK, BLOCK_PER_ROOT * math.isqrt(n_new))
+            self._catch_up(slice(start, stop))
+            while (row := self._first_wrong(slice(start, stop))) is not None:
+                self.kept.append(row)
+                start, rest = row + 1, slice(row, stop)
+                [to_row] = cdist(self.points[row : row + 1], self.points[rest], **self.search)
+                self._offer(rest, to_row, row)
+            start = stop
+        return len(self.kept) > n_before
+
+    def _catch_up(self, block: slice) -> None:
+        if new := self.kept[self.n_seen[block].min() :]:
+            rows = np.sort(new)
+            found = knn(self.points.take(rows, axis=0), self.points[block], 1, **self.search)
+            self._offer(block, found.distances[:, 0], rows[found.indices[:, 0]])
+            self.n_seen[block] = len(self.kept)
+
+    def _offer(self, block: slice, distances: Floats, rows: Integers | int) -> None:
+        least, nearest = self.distances[block], self.nearest[block]
+        is_nearer = (distances < least) | ((distances == least) & (rows < nearest))
+        np.copyto(least, distances, where=is_nearer)
+        np.copyto(nearest, rows, where=is_nearer)
+
+    def _first_wrong(self, block: slice) -> int | None:
         # A row at distance 0 from a kept row is a duplicate, which keeping cannot put right.
-        while (is_wrong := (codes[nearest] != truth) & (distances > 0)).any():
-            place = int(is_wrong.argmax())
-            row = start + place
-            added.append(row)
-            to_row = cdist(block[place : place + 1], block, **search)[0]
-            is_nearer = (to_row < distances) | ((to_row == distances) & (row < nearest))
-            distances[is_nearer], nearest[is_nearer] = to_row[is_nearer], row
-            distances[:place] = 0  # the rows already passed wait for the next round
-        kept = np.insert(kept, kept.searchsorted(added), added)
-        start = span.stop
-    return kept
+        is_wrong = self.codes[self.nearest[block]] != self.codes[block]
+        wrong = np.flatnonzero(is_wrong & (self.distances[block] > 0))
+        return int(block.start + wrong[0]) if len(wrong) else None
 
 
 def condense(
@@ -129,12 +150,14 @@ def condense(
     search = {"metric": metric, "p": p, "workers": workers}
     scaled = points if scale is None else Scaling.fit(points, scale).apply(points, "data")
     knn(scaled, scaled[:1], 1, **search)  # so that an error about a row gives its number in data
-    kept = np.sort(_first_of_each_class(codes))
+    kept = _first_of_each_class(codes).tolist()
+    cover = _Cover(scaled, codes, kept, **search)
     while True:
-        grown = _absorb(scaled, codes, kept, **search)
-        if len(grown) == len(kept) and scale is not None:
-            rescaled = Scaling.fit(points[kept], scale).apply(points, "data")
-            grown = _absorb(rescaled, codes, kept, **search)
-        if len(grown) == len(kept):
-            return kept
-        kept = grown
+        while cover.absorb():
+            pass
+        if scale is None:
+            break
+        rescaled = Scaling.fit(points[np.sort(kept)], scale).apply(points, "data")
+        if not _Cover(rescaled, codes, kept, **search).absorb():
+            break
+    return np.sort(np.array(kept, np.intp))

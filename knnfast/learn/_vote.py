@@ -1,7 +1,7 @@
 """The one vote and the one average, over neighbours from a search by k or by radius.
 
-Weights are always added nearest first, so a prediction does not depend on the batch it is in, or on
-whether one k or many are scored. ``codes`` holds the number of each training row's class.
+Weights add up in the neighbours' order, so a prediction does not depend on the batch it is in, or
+on whether one k or many are scored. ``codes`` holds the number of each training row's class.
 """
 
 from collections.abc import Callable

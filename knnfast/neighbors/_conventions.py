@@ -1,4 +1,4 @@
-"""scikit-learn's names for metrics, and its form for results of uneven length."""
+"""scikit-learn's names for metrics, and its forms of radius result."""
 
 import math
 from collections.abc import Mapping
@@ -8,6 +8,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from knnfast._index import Index
+from knnfast._results import Hits
 
 OUR_METRICS = {
     **dict.fromkeys(["euclidean", "l2"], "euclidean"),
@@ -30,6 +33,15 @@ def index_options(metric: object, params: Mapping[str, Any]) -> dict[str, Any] |
     if p in NAMED_EXPONENTS:
         return {"metric": NAMED_EXPONENTS[p]}
     return {"metric": "minkowski", "p": p}
+
+
+def find_within(
+    index: Index, queries: Any, r: Any, measured: bool, is_sorted: bool, workers: int | None = None
+) -> Hits:
+    """Search by radius, and spend nothing on distances or their order unless they are wanted."""
+    if not measured:
+        return index._rows_within(queries, r, workers)
+    return index.radius(queries, r, order="distance" if is_sorted else "row", workers=workers)
 
 
 def split_by_query(flat: NDArray[Any], offsets: NDArray[np.intp]) -> NDArray[np.object_]:

@@ -157,7 +157,7 @@ def plain_table(X: Any) -> NDArray[Any] | None:
 
 def _plain_targets(y: Any, n_rows: int) -> NDArray[Any] | None:
     array = _as_array(y)
-    if array is None or array.shape != (n_rows,):
+    if array is None or array.ndim not in (1, 2) or len(array) != n_rows or not array.size:
         return None
     kind = array.dtype.kind
     return array if kind in "biuU" or (kind == "f" and np.isfinite(array).all()) else None

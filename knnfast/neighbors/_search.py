@@ -17,7 +17,7 @@ from sklearn.utils.validation import validate_data
 
 from knnfast._index import Index
 from knnfast.learn._types import Floats, Integers, Neighbors
-from knnfast.neighbors._conventions import split_by_query
+from knnfast.neighbors._conventions import find_within, split_by_query
 from knnfast.neighbors._parent import IndexedFit, has_zero_vector, plain_table
 
 Found = TypeVar("Found")
@@ -108,7 +108,7 @@ class RadiusSearch(Search):
         Without ``sort_results``, rows are ascending.
         """
         is_valid = return_distance or not sort_results
-        found = self._ask_radius(X, radius, sort_results) if is_valid else None
+        found = self._ask_radius(X, radius, return_distance, sort_results) if is_valid else None
         if found is None:
             return super().radius_neighbors(X, radius, return_distance, sort_results)
         offsets, rows, distances = found
@@ -125,7 +125,7 @@ class RadiusSearch(Search):
         """Make the sparse graph that joins each query to the rows within a radius of it."""
         is_weighted = mode == "distance"
         is_valid = is_weighted or mode == "connectivity"
-        found = self._ask_radius(X, radius, sort_results and is_weighted) if is_valid else None
+        found = self._ask_radius(X, radius, is_weighted, sort_results) if is_valid else None
         if found is None:
             return super().radius_neighbors_graph(X, radius, mode, sort_results)
         offsets, rows, distances = found
@@ -135,19 +135,20 @@ class RadiusSearch(Search):
             shape=(len(offsets) - 1, self.n_samples_fit_),
         )
 
-    def _ask_radius(self, X: Any, radius: Any, is_sorted: bool) -> FlatNeighbors | None:
+    def _ask_radius(
+        self, X: Any, radius: Any, measured: bool, is_sorted: bool
+    ) -> FlatNeighbors | None:
         r = self.radius if radius is None else radius
 
         def search(index: Index, queries: Any, workers: int | None) -> FlatNeighbors:
-            order = "distance" if is_sorted else "row"
-            return index.radius(queries, r, order=order, workers=workers)
+            return find_within(index, queries, r, measured, is_sorted, workers)
 
         return self._ask_index(X, search)
 
-    def _flat_neighbors(self, X: Any) -> FlatNeighbors:
+    def _flat_neighbors(self, X: Any, measured: bool) -> FlatNeighbors:
         """Each query's neighbours within the estimator's radius, whoever searches."""
         is_overridden = type(self).radius_neighbors is not RadiusSearch.radius_neighbors
-        found = None if is_overridden else self._ask_radius(X, None, is_sorted=True)
+        found = None if is_overridden else self._ask_radius(X, None, measured, is_sorted=False)
         if found is not None:
             return found
         distances, rows = self.radius_neighbors(X)

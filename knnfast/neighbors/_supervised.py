@@ -29,7 +29,7 @@ class _KVoters(KSearch):
 class _RadiusVoters(RadiusSearch):
     def _ballots(self, X: Any) -> tuple[Ballots, NDArray[np.bool_]]:
         """The ballots of the queries that have a neighbour of any weight, and which those are."""
-        offsets, rows, distances = self._flat_neighbors(X)
+        offsets, rows, distances = self._flat_neighbors(X, self.weights not in (None, "uniform"))
         weights = None
         if callable(self.weights):
             given = self.weights(split_by_query(distances, offsets))

@@ -9,7 +9,7 @@ from sklearn import neighbors
 
 from knnfast._checks import as_count
 from knnfast._index import Index
-from knnfast.neighbors._conventions import index_options, split_by_query
+from knnfast.neighbors._conventions import find_within, index_options, split_by_query
 
 
 class Tree:
@@ -87,7 +87,7 @@ class Tree:
             radii = radii[0]
         if count_only:
             return self._index.count(_as_batch(X), radii)
-        found = self._index.radius(_as_batch(X), radii, order="distance" if sort_results else "row")
+        found = find_within(self._index, _as_batch(X), radii, return_distance, sort_results)
         rows = split_by_query(found.indices, found.offsets)
         return (rows, split_by_query(found.distances, found.offsets)) if return_distance else rows
 
