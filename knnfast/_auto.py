@@ -26,6 +26,8 @@ def tree_is_faster(points: Points, measure: Measure, queries: float, k: int) -> 
     rows, dims = points.shape
     if measure.name == "haversine":
         dims = 3
+    if dims <= 3 and queries == math.inf:  # as below, but small builds would feel the arithmetic
+        return True
     to_code, a_query = scan_seconds(rows, dims, measure, queries)
     to_build = 2e-5 + 5e-9 * rows * (dims + 1) * (rows / 1e5) ** 0.2
     # The share of a scan's time that a search of the tree may take, and still make up for that.

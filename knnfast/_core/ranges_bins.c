@@ -7,7 +7,7 @@
 
 enum {
   CELLS_A_BIN = 32,
-  FEWEST_CELLS = 4096,
+  FEWEST_CELLS = 1024,
   MOST_CELLS = 1 << 20,
   OCTAVES = 48,   // bins this far below the largest share the first cell
   COPIES = 4,     // of each bin, so that pairs in a row do not wait for the same total
@@ -90,7 +90,8 @@ static void weigh_nodes(const Tree *tree, const Histogram *histogram) {
 
 Status TARGETED(prepare_bins)(const Tree *tree, Histogram *histogram) {
   size_t bins = histogram->bins + 1;
-  size_t cells = LESSER(GREATER(CELLS_A_BIN * bins, FEWEST_CELLS), MOST_CELLS);
+  // A larger tree repays a finer table.
+  size_t cells = LESSER(FEWEST_CELLS + CELLS_A_BIN * bins + tree->points.count / 2, MOST_CELLS);
   size_t points = histogram->data_weights ? tree->points.count : 0;
   size_t nodes = histogram->data_weights ? (tree->first_on[tree->height] + 1) * FANOUT : 0;
   BinTable *table = histogram->table =
@@ -213,11 +214,12 @@ OUTLINE Lanes bin_whole_children(Binner *binner, const Party *party, Node node, 
   size_t bins[FANOUT];
   vi_store(cells, cells_of(table, least));
   Lanes whole = 0;
-  for (int lane = 0; lane < FANOUT; lane++) {
+  for (Lanes rest = children; rest; rest &= rest - 1) {
+    int lane = lowest_bit(rest);
     bins[lane] = first_possible(table, (size_t)table->first_bins[cells[lane]], least[lane]);
     whole |= (Lanes)(greatest[lane] <= table->reaches[bins[lane]].sure) << lane;
   }
-  for (whole &= children; whole; whole &= whole - 1) {
+  for (; whole; whole &= whole - 1) {
     int lane = lowest_bit(whole);
     Node child = child_of(node, lane);
     size_t first = first_position(tree, child);
@@ -238,12 +240,14 @@ INLINE Lanes undecided(Binner *binner, Form form, Party party, Node node, Lanes 
   const Group *group = &binner->group;
   Extent sums = sums_to_children(group, form, node, party.low, party.high);
   children &= vd_le(sums.low, vd_set(group->bound));
-  if (!(children & vd_le(sums.high, vd_set(group->bound))))
+  Lanes inside = children & vd_le(sums.high, vd_set(group->bound));
+  if (!inside)
     return children;
   double ends[2 * FANOUT];
   vd_store(ends, sums.low);
   vd_store(ends + FANOUT, sums.high);
-  return bin_whole_children(binner, &party, node, children, ends, ends + FANOUT);
+  return (children ^ inside) |
+         bin_whole_children(binner, &party, node, inside, ends, ends + FANOUT);
 }
 
 // Members are judged one by one only where the box around the group leaves much undecided.
