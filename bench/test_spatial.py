@@ -193,3 +193,20 @@ def test_rebuild(race, workload, contender):
     build = WITH_PYKDTREE[contender]()
     frames = [uniform(REBUILDS[workload], 2, seed=seed) for seed in range(100)]
     race(lambda: [build(frame).query(frame, 2)[0] for frame in frames], check=close())
+
+
+STEPS = {
+    f"rebuild and query_pairs, 100 times: {rows:,} x 3, periodic": rows for rows in (100, 1_000)
+}
+
+
+@lineup(STEPS, TREES)
+def test_simulation_steps(race, workload, contender):
+    build, rows = TREES[contender](), STEPS[workload]
+    frames, radius = [uniform(rows, 3, seed=seed) for seed in range(100)], rows ** (-1 / 3)
+    race(
+        lambda: [
+            build(frame, boxsize=1).query_pairs(radius, output_type="ndarray") for frame in frames
+        ],
+        answer=lambda steps: np.concatenate([np.unique(pairs, axis=0) for pairs in steps]),
+    )
