@@ -41,7 +41,11 @@ INLINE int count_bits(unsigned set) {
 #endif
 }
 #else
+#ifdef TARGET_portable
+#define INLINE static inline // forcing it on one-lane vectors makes the build ten times as long
+#else
 #define INLINE static inline __attribute__((always_inline))
+#endif
 #define OUTLINE static __attribute__((noinline, unused))
 #ifdef __clang__
 #define UNROLL // Clang unrolls short loops unasked, and warns of any request it cannot meet
