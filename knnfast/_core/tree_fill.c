@@ -2,7 +2,7 @@
 #include "tile.h"
 #include "tree.h"
 
-enum { ROWS_AHEAD = 32 }; // how far the prefetch runs before the copy
+enum { ROWS_AHEAD = 2 * BLOCK }; // how far the prefetch runs before the copy
 
 // Lanes for absent children hold boxes and rows that no minimum or maximum will pick.
 static void clear_node(const Tree *tree, int level, size_t node) {
@@ -22,15 +22,21 @@ INLINE void gather_points(const Tree *tree, const Points *source, size_t dims, s
   const char *from = source->values;
   char *to = (char *)tree->points.values;
   size_t last = tree->points.count - 1;
-  for (size_t block = start; block < stop; block += BLOCK)
+  for (size_t block = start; block < stop; block += BLOCK) {
+    int32_t last_rows[BLOCK];
+    const int32_t *these = rows + block, *later = these + ROWS_AHEAD;
+    if (RARELY(block + ROWS_AHEAD + BLOCK > last)) {
+      for (size_t lane = 0; lane < BLOCK; lane++)
+        last_rows[lane] = rows[LESSER(block + lane, last)];
+      these = later = last_rows;
+    }
     for (size_t lane = 0; lane < BLOCK; lane++) {
-      const char *later = from + rows[LESSER(block + lane + ROWS_AHEAD, last)] * dims * size;
-      PREFETCH(later);
-      PREFETCH(later + (dims - 1) * size);
-      const char *point = from + rows[LESSER(block + lane, last)] * dims * size;
+      prefetch_bytes(from + (size_t)later[lane] * dims * size, dims * size);
+      const char *point = from + (size_t)these[lane] * dims * size;
       for (size_t axis = 0; axis < dims; axis++)
         memcpy(to + (block * dims + axis * BLOCK + lane) * size, point + axis * size, size);
     }
+  }
 }
 
 INLINE void enclose_leaf(const Tree *tree, size_t dims, size_t leaf) {

@@ -9,6 +9,8 @@
 enum {
   SAMPLED_VECTORS = 32,  // the axis is chosen on this many vectors of a cell
   LEAST_RESKETCHED = 64, // arbitrary splits of smaller cells cost a search little
+  ABREAST_DEPTH = 6,     // a cell this deep fits in the L1 cache
+  MOST_ABREAST = 1 << (ABREAST_DEPTH - 1),
 };
 // A cell this narrow, relative to its offset, has only 64 distinct sketches across it.
 #define NARROWEST_CELL 0x1p-14
@@ -148,17 +150,24 @@ OUTLINE size_t most_varied_axis(const Splitter *splitter, Cell cell, Widest wide
   return chosen;
 }
 
-// Moves the `left_count` points that are lowest on the axis to the left of the other side, and the
-// rest to its right. Both keep their order, so among equal points lower rows come first.
-INLINE void partition(const Splitter *splitter, size_t dims, Cell cell, size_t axis,
+// Where a cell is split: its `left_count` lowest sketches on the axis, up to the pivot, go left.
+typedef struct {
+  size_t axis;
+  int32_t pivot;
+} Cut;
+
+// Moves a cell's points to the left or the right of the other side. Both halves keep their order,
+// so among equal points lower rows come first. Only the rows are needed after the last split.
+INLINE void partition(const Splitter *splitter, size_t dims, Cell cell, Cut cut,
                       size_t left_count) {
   size_t count = cell.count, stride = splitter->stride;
-  const int32_t *from = splitter->sketches[cell.side] + cell.start, *keys = from + axis * stride;
+  const int32_t *from = splitter->sketches[cell.side] + cell.start,
+                *keys = from + cut.axis * stride;
   const int32_t *rows_from = splitter->rows[cell.side] + cell.start;
   int32_t *to = splitter->sketches[!cell.side] + cell.start;
   int32_t *rows_to = splitter->rows[!cell.side] + cell.start;
 
-  int32_t pivot = select_word(keys, count, left_count - 1, to);
+  int32_t pivot = cut.pivot;
   bool tied = count_at_most(keys, count, pivot) > left_count;
   // No sketch is INT32_MIN, which would be a NaN.
   size_t ties_left = tied ? left_count - count_at_most(keys, count, pivot - 1) : 0;
@@ -197,39 +206,73 @@ static void carry_over(const Splitter *splitter, Cell cell, bool with_sketches) 
            sketches_of(splitter, cell.side, axis) + cell.start, size);
 }
 
-// Returns false, having moved nothing, if the points are all equal and `may_stop` is set.
-INLINE bool split_once(const Splitter *splitter, size_t dims, Cell cell, size_t left_count,
-                       bool may_stop) {
+// Returns false if the cell's points are all equal.
+INLINE bool choose_axis(const Splitter *splitter, size_t dims, Cell cell, size_t *axis) {
   Widest widest = widest_axis(splitter, dims, cell);
+  bool differ = true;
   if (RARELY(widest.blurred && cell.count >= LEAST_RESKETCHED)) {
-    if (!sketch_again(splitter, cell) && may_stop)
-      return false;
+    differ = sketch_again(splitter, cell);
     widest = widest_axis(splitter, splitter->source.dims, cell);
   }
-  size_t axis = splitter->rule == WIDEST_SPREAD ? widest.axis
-                : splitter->rule == CYCLE       ? (size_t)cell.depth % dims
-                                                : most_varied_axis(splitter, cell, widest);
-  partition(splitter, dims, cell, axis, left_count);
-  return true;
+  *axis = splitter->rule == WIDEST_SPREAD ? widest.axis
+          : splitter->rule == CYCLE       ? (size_t)cell.depth % dims
+                                          : most_varied_axis(splitter, cell, widest);
+  return differ;
+}
+
+// Splits each cell of `depth` in positions [start, stop), of which there are MOST_ABREAST at most.
+// Each step is done for all of them before the next, since within one small cell every step waits
+// on the last. Returns false if the points of each cell are all equal.
+INLINE bool split_abreast(const Splitter *splitter, size_t dims, int depth, size_t start,
+                          size_t stop) {
+  size_t half = splitter->leaf_size << (depth - 1), count = 0;
+  Cell cells[MOST_ABREAST];
+  Cut cuts[MOST_ABREAST];
+  bool differ = false;
+  for (; start < stop; start += 2 * half) {
+    Cell cell = cells[count] = (Cell){start, LESSER(2 * half, stop - start), depth, depth % 2};
+    if (cell.count > half) {
+      differ |= choose_axis(splitter, dims, cell, &cuts[count++].axis);
+    } else {
+      carry_over(splitter, cell, true);
+      differ = true;
+    }
+  }
+  for (size_t i = 0; i < count; i++) {
+    const int32_t *keys = sketches_of(splitter, cells[i].side, cuts[i].axis) + cells[i].start;
+    int32_t *scratch = splitter->sketches[!cells[i].side] + cells[i].start;
+    cuts[i].pivot = select_word(keys, cells[i].count, half - 1, scratch);
+  }
+  for (size_t i = 0; i < count; i++)
+    if (depth == 1)
+      partition(splitter, 0, cells[i], cuts[i], half);
+    else
+      partition(splitter, dims, cells[i], cuts[i], half);
+  return differ;
+}
+
+static bool split_level(const Splitter *splitter, int depth, size_t start, size_t stop) {
+  size_t dims = splitter->source.dims;
+  return dims == 2   ? split_abreast(splitter, 2, depth, start, stop)
+         : dims == 3 ? split_abreast(splitter, 3, depth, start, stop)
+                     : split_abreast(splitter, dims, depth, start, stop);
 }
 
 static void split_cell(const Splitter *splitter, size_t start, int depth, int last_depth) {
   if (depth == last_depth || start >= splitter->source.count)
     return;
-  size_t half = splitter->leaf_size << (depth - 1), dims = splitter->source.dims;
-  Cell cell = {start, LESSER(2 * half, splitter->source.count - start), depth, depth % 2};
-  bool to_leaves = last_depth == 0;
-  if (cell.count <= half) {
-    carry_over(splitter, cell, true);
-  } else if (!(dims == 2   ? split_once(splitter, 2, cell, half, to_leaves)
-               : dims == 3 ? split_once(splitter, 3, cell, half, to_leaves)
-                           : split_once(splitter, dims, cell, half, to_leaves))) {
-    if (cell.side)
-      carry_over(splitter, cell, false);
-    return;
+  size_t half = splitter->leaf_size << (depth - 1);
+  size_t stop = LESSER(start + 2 * half, splitter->source.count);
+  if (!split_level(splitter, depth, start, stop) && last_depth == 0) {
+    if (depth % 2 == 0) // any order of equal points will do, but it must end on side 0
+      carry_over(splitter, (Cell){start, stop - start, depth - 1, 1}, false);
+  } else if (depth <= ABREAST_DEPTH) {
+    while (--depth > last_depth)
+      split_level(splitter, depth, start, stop);
+  } else {
+    split_cell(splitter, start, depth - 1, last_depth);
+    split_cell(splitter, start + half, depth - 1, last_depth);
   }
-  split_cell(splitter, start, depth - 1, last_depth);
-  split_cell(splitter, start + half, depth - 1, last_depth);
 }
 
 void TARGETED(split_cells)(const Splitter *splitter, int depth, int last_depth, size_t start,
