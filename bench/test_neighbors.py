@@ -19,7 +19,9 @@ BATCHES = {
     "pendigits": ("pendigits", CLASSIFIER, {}),
     "pendigits, regression, k=15": ("pendigits", REGRESSOR, {"n_neighbors": 15}),
     "letter, k=1": ("letter", CLASSIFIER, {"n_neighbors": 1}),
-    "letter, distance weights": ("letter", CLASSIFIER, {"weights": "distance"}),
+    "letter": ("letter", CLASSIFIER, {}),
+    # Not on letter, where scikit-learn-intelex's brute force predicts wrongly with these weights.
+    "pendigits, distance weights": ("pendigits", CLASSIFIER, {"weights": "distance"}),
     "Fashion-MNIST": ("fashion", CLASSIFIER, {}),
     "checkerboard": ("checkerboard", CLASSIFIER, {}),
 }
@@ -41,10 +43,6 @@ def test_fit_and_predict(race, threads, workload, contender):
     data, labels, queries = table(name)
     if class_name == REGRESSOR:
         labels = labels.astype(np.float32)
-    elif (
-        "weights" in options
-    ):  # with these, scikit-learn-intelex is wrong unless labels are numbers
-        labels = np.unique(labels, return_inverse=True)[1]
     model = estimator(contender, class_name, data, threads, **options)
     race(
         lambda: model.fit(data, labels).predict(queries),

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from knnfast._checks import as_array, as_count, as_k, as_mask, as_matrix, as_points, as_queries
+from knnfast._checks import as_array, as_k, as_mask, as_matrix, as_points, as_queries
 from knnfast._merge import without_own_rows
 from knnfast._metrics import check_domain
 from knnfast._queries import nearest
@@ -92,8 +92,8 @@ def _prepare(
     as_k(k, len(table), asked is None)
     if mask is not None:
         mask = as_mask(mask, len(table))
-        available = max(np.count_nonzero(mask) - (asked is None), 0)
-        if as_count(k, "k") > available:
+        available = max(int(np.count_nonzero(mask)) - (asked is None), 0)
+        if k > available:
             raise ValueError(
                 f"k is {k}, but only {available} rows of non-zero weight can be neighbours; lower k"
             )

@@ -16,8 +16,8 @@ from knnfast.learn._predict import table_for
 from knnfast.learn._scaling import Scaling, check_scale
 from knnfast.learn._types import ClassWeight, Floats, Integers, Weights
 
-# Condensing searches the newly kept rows once a block, and measures the rest of the block for each row it
-# adds. Blocks that grow as the root of the new rows balance those two costs.
+# Condensing searches the newly kept rows once a block, and measures the rest of the block for each
+# row it adds. Blocks that grow as the root of the new rows balance those two costs.
 SMALLEST_BLOCK = 256
 BLOCK_PER_ROOT = 8
 
@@ -147,7 +147,7 @@ def condense(
     check_scale(scale, metric)
     points, codes = as_points(data, "data"), _single_column(Classifier(labels))
     check_length(len(codes), "labels", len(points))
-    search = {"metric": metric, "p": p, "workers": workers}
+    search: dict[str, Any] = {"metric": metric, "p": p, "workers": workers}
     scaled = points if scale is None else Scaling.fit(points, scale).apply(points, "data")
     knn(scaled, scaled[:1], 1, **search)  # so that an error about a row gives its number in data
     kept = _first_of_each_class(codes).tolist()

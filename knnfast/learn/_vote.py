@@ -43,7 +43,7 @@ class Ballots(NamedTuple):
         if distances.shape != rows.shape:
             raise ValueError(f"distances has shape {distances.shape}, but indices {rows.shape}")
         return cls(
-            np.arange(0, rows.size + 1, rows.shape[-1], np.intp),
+            np.arange(0, rows.size + 1, rows.shape[-1], dtype=np.intp),
             rows.astype(np.intp, casting="same_kind", copy=False).ravel(),
             np.asarray(distances, np.float64).ravel() if by_distance else None,
             None if weights is None else weights.ravel(),

@@ -31,14 +31,16 @@ class IndexedFit(NeighborsBase):
     """Fits an `Index` where knnfast has the metric and the input is dense."""
 
     _index: Index | None = None
+    _fit_dtype: type[np.floating]  # LocalOutlierFactor scores in this precision
     _y: NDArray[Any]
+    classes_: Any
 
     @cached_property
     def _fit_X(self) -> Any:
         """Few calls need the points, so they are copied out of the index on first use."""
         if self._index is None:
             raise AttributeError("_fit_X")
-        return self._index.data
+        return self._index.data.astype(self._fit_dtype, copy=False)
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
@@ -88,6 +90,7 @@ class IndexedFit(NeighborsBase):
             raise
         if is_supervised:
             self._fit_targets(targets)
+        self._fit_dtype = np.float32 if points.dtype == np.float32 else np.float64
         self._adopt(index, options)
         return self
 
@@ -109,7 +112,8 @@ class IndexedFit(NeighborsBase):
         return self
 
     def _adopt(self, index: Index, options: dict[str, Any]) -> None:
-        vars(self).pop("_fit_X", None)
+        with suppress(AttributeError):
+            del self._fit_X
         self._index, self._tree, self._fit_method = index, None, "brute"
         self.n_samples_fit_ = len(index)
         self.effective_metric_ = self.metric

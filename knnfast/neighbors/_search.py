@@ -67,7 +67,9 @@ class KSearch(Search):
         k = self.n_neighbors if n_neighbors is None else n_neighbors
 
         def search(index: Index, queries: Any, workers: int | None) -> Neighbors | None:
-            if not isinstance(k, int | Integral) or not 0 < k <= len(index) - (queries is None):
+            if not isinstance(k, int | Integral) or not 0 < int(k) <= len(index) - (
+                queries is None
+            ):
                 return None
             found = index.knn(queries, int(k), workers=workers)
             if queries is None:

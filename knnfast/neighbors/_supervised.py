@@ -15,6 +15,8 @@ from knnfast.neighbors._conventions import split_by_query
 from knnfast.neighbors._parent import IndexedFit
 from knnfast.neighbors._search import KSearch, RadiusSearch
 
+UNIFORM = (None, "uniform")
+
 
 class _KVoters(KSearch):
     def _ballots(self, X: Any) -> Ballots:
@@ -29,7 +31,7 @@ class _KVoters(KSearch):
 class _RadiusVoters(RadiusSearch):
     def _ballots(self, X: Any) -> tuple[Ballots, NDArray[np.bool_]]:
         """The ballots of the queries that have a neighbour of any weight, and which those are."""
-        offsets, rows, distances = self._flat_neighbors(X, self.weights not in (None, "uniform"))
+        offsets, rows, distances = self._flat_neighbors(X, measured=self.weights not in UNIFORM)
         weights = None
         if callable(self.weights):
             given = self.weights(split_by_query(distances, offsets))
@@ -70,10 +72,10 @@ class _Outputs(IndexedFit):
 
     def _means(self, ballots: Ballots) -> NDArray[Any]:
         targets = self._training_targets()
-        if targets.dtype != np.float32:
-            return _vote.average(ballots, np.asarray(targets, np.float64))[0]
-        means: Floats = _vote.average(ballots, targets)[0]
-        return means.astype(np.float32) if self.weights in (None, "uniform") else means
+        is_single = targets.dtype == np.float32
+        floats = targets if is_single else np.asarray(targets, np.float64)
+        means: Floats = _vote.average(ballots, floats)[0]
+        return means.astype(np.float32) if is_single and self.weights in UNIFORM else means
 
 
 class KNeighborsClassifier(_KVoters, _Outputs, neighbors.KNeighborsClassifier):

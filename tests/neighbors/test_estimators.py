@@ -3,6 +3,8 @@ import io
 import pickle
 import subprocess
 import sys
+import threading
+import warnings
 
 import joblib
 import numpy as np
@@ -159,6 +161,29 @@ def test_the_rest_goes_to_the_parent(name, options, data, queries):
 def test_negative_weights_count_against_a_class():
     model = ours.KNeighborsClassifier(3, weights=lambda distances: [[3, 2, -2]])
     assert model.fit([[0], [1], [2]], ["a", "b", "a"]).predict([[0]]).tolist() == ["b"]
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32"])
+def test_outlier_scores_have_scikit_learns_precision(dtype):
+    data = (DATA * 255).astype(dtype)
+    mine, original = (m.LocalOutlierFactor().fit(data) for m in (ours, theirs))
+    assert mine.negative_outlier_factor_.dtype == original.negative_outlier_factor_.dtype
+
+
+@pytest.mark.parametrize("last", [bool, "int8", "Int64", pd.SparseDtype(float), object])
+def test_frames_of_mixed_columns(last):
+    frame = pd.DataFrame(DATA, columns=["x", "y"]).assign(z=pd.Series(LABELS % 2).astype(last))
+    with warnings.catch_warnings(action="ignore"):  # that a sparse column is made dense
+        mine, original = (m.KNeighborsRegressor().fit(frame, frame["x"]) for m in (ours, theirs))
+        assert_same_answers(answers(mine, frame), answers(original, frame))
+
+
+def test_n_jobs_limits_the_build_and_the_vote(monkeypatch):
+    monkeypatch.setenv("KNNFAST_NUM_THREADS", "4")
+    monkeypatch.setattr(threading.Thread, "start", lambda _: pytest.fail("a thread was started"))
+    data = np.random.default_rng(0).random((200_000, 2))
+    predicted = ours.KNeighborsRegressor(1, n_jobs=1).fit(data, data[:, 0]).predict(data)
+    assert_array_equal(predicted, data[:, 0])
 
 
 def test_a_refit_forgets_the_previous_data():
