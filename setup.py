@@ -20,6 +20,7 @@ from setuptools.modified import newer_group
 
 CORE = Path("knnfast", "_core")
 COLLECTOR = ["collector", "distance", "select", "sort"]
+SCAN = ["scan_search", "scan_screen", "scan_estimate", "scan_direct"]
 CODES = ["code_tile", "codes_encode", "codes_frames", "codes_cells"]
 # Each binding, and the kernels that it links.
 MODULES = {
@@ -28,7 +29,7 @@ MODULES = {
     "labels": [],
     "merge": [],
     "ranges": ["ranges_find", "ranges_write", "ranges_bins", *COLLECTOR],
-    "scan": [*CODES, "scan_search", "scan_screen", "scan_direct", "points", *COLLECTOR],
+    "scan": [*SCAN, *CODES, "points", *COLLECTOR],
     "pairwise": ["all_pairs", "patch_stream", "patch_report", "distance", "points"],
     "selection": ["top_k", "top_k_lanes", "top_k_merge", "select", "sort"],
     "tree": ["tree_split", "tree_fill", "tree_search", "tree_wave", *COLLECTOR],

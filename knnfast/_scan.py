@@ -3,11 +3,12 @@
 import math
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from knnfast._checks import Points
+from knnfast._checks import Points, is_ready
 from knnfast._codes import SECONDS_TO_CODE_A_VALUE, encode
 from knnfast._core import merge
 from knnfast._core.base import Measure, Search
@@ -60,8 +61,17 @@ def _copied(points: Points, workers: int | None) -> Points:
     return copy
 
 
+def scan_can_check(matrix: NDArray[Any], measure: Measure, queries: int) -> bool:
+    """Whether a scan can be its own check of the data, which would otherwise double its time."""
+    plain = is_ready(matrix) and matrix.dtype != np.float16 and measure.name != "haversine"
+    return plain and 0 < queries < QUERIES_WORTH_CODES and can_be_coded(measure, matrix.shape[1])
+
+
 class ScanEngine:
-    """With a number of ``queries``, it serves one search of that size and borrows the points."""
+    """With a number of ``queries``, it serves one search of that size and borrows the points.
+
+    If they are ``unchecked`` and may be bad, the search raises RuntimeError.
+    """
 
     algorithm = "brute"
 
@@ -71,11 +81,12 @@ class ScanEngine:
         measure: Measure,
         workers: int | None = None,
         queries: float = math.inf,
+        unchecked: bool = False,
     ) -> None:
         given = _copied(points, workers) if queries == math.inf else points
         self._data = _scanned(given, measure, workers)
         self._points = given if measure.name == "haversine" else self._data
-        self._p = measure.p
+        self._p, self._unchecked = measure.p, unchecked
         rows, dims = self._data.shape
         screened = _worth_coding(rows, dims, measure, queries)
         self._codes = encode(self._data, measure, workers, queries) if screened else None
@@ -104,7 +115,7 @@ class ScanEngine:
         if not (count := len(queries)):
             return
         codes = self._codes_for(search.measure, search.k)
-        scan, (rows, dims) = Scan(self._data, codes, queries), self._data.shape
+        scan, (rows, dims) = Scan(self._data, codes, queries, self._unchecked), self._data.shape
         seconds = _seconds_a_query(rows, dims, codes is not None, count)
         worthwhile = int(count * seconds / SECONDS_WORTH_A_THREAD)
         threads = min(resolve_workers(workers), worthwhile) if worthwhile > 1 else 1

@@ -1,15 +1,18 @@
 """One search, from raw arrays to the answer."""
 
 import math
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from knnfast._checks import VALUES_A_PASS, as_k, as_mask, as_matrix, as_queries, as_radii
+from knnfast._checks import VALUES_A_PASS, Points, as_k, as_mask, as_matrix, as_queries, as_radii
 from knnfast._mapped import nearest_in_file
 from knnfast._metrics import check_domain
-from knnfast._queries import nearest
+from knnfast._queries import Mask, Radii, nearest
 from knnfast._results import Neighbors
+from knnfast._scan import ScanEngine, scan_can_check
 from knnfast._settings import Settings
 
 
@@ -44,8 +47,6 @@ def knn(
     matrix = as_matrix(data, "data")
     rows, dims = matrix.shape
     settings = Settings(dims, metric, p, algorithm, split, leaf_size, boxsize, workers)
-    mapped = isinstance(data, np.memmap) and algorithm != "kd_tree" and matrix.size > VALUES_A_PASS
-    points = matrix if mapped else settings.points(matrix, "data")
     asked, single = (None, False) if queries is None else as_queries(queries, dims)
     if asked is not None:
         check_domain(asked, settings.measure, "queries")
@@ -53,9 +54,26 @@ def knn(
     k = as_k(k, rows, asked is None)
     radii = math.inf if max_distance is None else as_radii(max_distance, "max_distance", count)
     searched = None if mask is None else as_mask(mask, rows)
-    if mapped:
+    if isinstance(data, np.memmap) and algorithm != "kd_tree" and matrix.size > VALUES_A_PASS:
         found = nearest_in_file(settings, matrix, asked, k, radii, searched)
     else:
-        engine = settings.build_for(points, count, k)
-        found = nearest(engine, settings.measure, asked, k, radii, searched, settings.workers)
+        found = _nearest_in_memory(settings, matrix, asked, k, radii, searched)
     return Neighbors(found.distances[0], found.indices[0]) if single else found
+
+
+def _nearest_in_memory(
+    settings: Settings,
+    matrix: NDArray[Any],
+    queries: Points | None,
+    k: int,
+    radii: Radii,
+    mask: Mask,
+) -> Neighbors:
+    measure, workers = settings.measure, settings.workers
+    count = len(matrix if queries is None else queries)
+    if settings.algorithm != "kd_tree" and mask is None and scan_can_check(matrix, measure, count):
+        with suppress(RuntimeError):  # the full check says what is wrong, if anything is
+            scan = ScanEngine(matrix, measure, workers, count, unchecked=True)
+            return nearest(scan, measure, queries, k, radii, mask, workers)
+    engine = settings.build_for(settings.points(matrix, "data"), count, k)
+    return nearest(engine, measure, queries, k, radii, mask, workers)

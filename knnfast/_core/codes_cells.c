@@ -104,12 +104,12 @@ bool TARGETED(pick_seeds)(const Codes *sample, size_t count, int32_t *rows, doub
 bool TARGETED(label_rows)(const Codes *sample, const int32_t *rows, size_t count,
                           const Source *data, uint8_t *labels, size_t start, size_t stop) {
   Seeds seeds;
-  double *block;
+  Encoding encoding = {sample, 0, data, NULL, NULL};
   int32_t *words, biases[STRIPE], nearest[STRIPE], found[STRIPE];
   Arena arena = {0};
   FILL_ARENA(arena, {
     take_seeds(&seeds, sample, count, &arena);
-    block = take(&arena, BLOCK * data->points.dims * sizeof *block);
+    encoding.block = take(&arena, BLOCK * data->points.dims * sizeof(double));
     words = take(&arena, (STRIPE * sample->words + WORDS_A_STEP * BLOCK) * sizeof *words);
   });
   if (!arena.memory)
@@ -123,8 +123,8 @@ bool TARGETED(label_rows)(const Codes *sample, const int32_t *rows, size_t count
     seeds.work.blocks = blocks_for(size);
     for (size_t at = 0; at < seeds.work.blocks * BLOCK; at += BLOCK) {
       size_t first = LESSER(at, size - 1);
-      gather_block(data, NULL, start + first, size - first, block);
-      encode_points(sample, 0, block, words + at * sample->words, biases + at);
+      encode_points(&encoding, start + first, size - first, words + at * sample->words,
+                    biases + at);
       vi_store(nearest + at, vi_set(INT32_MAX));
       vi_store(found + at, vi_set(0));
     }

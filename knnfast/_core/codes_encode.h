@@ -5,10 +5,20 @@
 #include "gather.h"
 #include "tile.h"
 
+// Points to be coded in one cell's frame.
+typedef struct {
+  const Codes *codes;
+  size_t cell;
+  const Source *source;
+  const int32_t *order; // the row at each position, or NULL if positions are rows
+  double *block;        // room for a float64 block
+} Encoding;
+
 typedef struct {
   double errors[BLOCK];
-  double clamped[BLOCK]; // roughly what the clamp takes off a query's code sums
-} Losses;
+  double twice_biases[BLOCK], reaches[BLOCK]; // of the data
+  double clamped[BLOCK];                      // of queries: roughly what the clamp takes off a sum
+} BlockSums;
 
 #define rotate_block TARGETED(rotate_block)
 #define encode_points TARGETED(encode_points)
@@ -18,10 +28,11 @@ typedef struct {
 // Turns a float64 block about the cell's centre, so that a wide axis is shared among all the axes.
 void rotate_block(const Codes *codes, size_t cell, double *block);
 
-// These spoil the float64 block, and write a block of words. The first returns the largest error.
-double encode_points(const Codes *codes, size_t cell, double *block, int32_t *words,
-                     int32_t *biases);
-void encode_queries(const Codes *codes, size_t cell, double *block, int32_t *words, Losses *losses);
+// These write a block of words, for the first of `count` positions from `start`.
+BlockExtremes encode_points(const Encoding *encoding, size_t start, size_t count, int32_t *words,
+                            int32_t *biases);
+void encode_queries(const Encoding *encoding, size_t start, size_t count, int32_t *words,
+                    BlockSums *sums);
 
 // Writes one lane of a block of words as the tile takes a query, and returns its offset.
 int32_t query_from_codes(const Codes *codes, const int32_t *lane, int32_t *query);

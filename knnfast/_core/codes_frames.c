@@ -22,6 +22,7 @@ typedef struct {
   Extent *lanes;  // [axis]: the range in each lane
   Range *ranges;  // [axis]: of the sample, short of its outliers
   double *usuals; // [axis]: the middle of the range that every lane covers
+  Range all;
   double widest, mean_square_width;
   bool whole; // whether the sample has only whole numbers
 } Survey;
@@ -71,12 +72,15 @@ static void take_survey(Survey *survey, bool rotated) {
   }
   double fence = usual_width > 0 ? (FENCE + 0.5) * usual_width : INFINITY;
   survey->widest = survey->mean_square_width = 0;
+  survey->all = (Range){INFINITY, -INFINITY};
   for (size_t axis = 0; axis < survey->dims; axis++) {
     double low = vd_least(survey->lanes[axis].low), high = vd_most(survey->lanes[axis].high);
     Range range = {GREATER(low, survey->usuals[axis] - fence),
                    LESSER(high, survey->usuals[axis] + fence)};
     double width = range.high - range.low;
     survey->ranges[axis] = range;
+    survey->all =
+        (Range){LESSER(survey->all.low, range.low), GREATER(survey->all.high, range.high)};
     survey->widest = GREATER(survey->widest, width);
     survey->mean_square_width += width * width / (double)survey->dims;
   }
@@ -91,14 +95,20 @@ static void set_frame(const Survey *survey, bool rotated) {
   const Codes *codes = survey->codes;
   double top = top_code(codes), *origin = codes->origins + survey->cell * survey->dims;
   // With few axes rounding matters less, and the sample has seen less of the tails.
-  double gain = top / (survey->widest * (1 + 4 / (double)survey->dims));
+  double gain = top / (survey->widest * (survey->dims < 64 ? 1 + 4 / (double)survey->dims : 1));
   bool lossless = !rotated && is_lossless(survey);
   gain = lossless ? 1 : LESSER(GREATER(gain, 0x1p-900), 0x1p900);
+  Range all = survey->all;
+  if (lossless && all.low >= 0 && all.high <= top)
+    all = (Range){0, top};
+  double width = top / gain;
   for (size_t axis = 0; axis < survey->dims; axis++) {
-    Range range = survey->ranges[axis];
-    origin[axis] = middle_of(range) - top / 2 / gain;
-    if (lossless)
-      origin[axis] = range.low >= 0 && range.high <= top ? 0 : floor(origin[axis] + 0.5);
+    double low = middle_of(survey->ranges[axis]) - width / 2;
+    // Axes often share their limits, as pixels do, even if the sample has not seen each reach them.
+    if ((all.high - all.low) * (1 + 0x1p-20) >= width)
+      low = GREATER(LESSER(low, all.high - width), all.low);
+    // Zero is a common value, and gets a code of its own.
+    origin[axis] = fabs(low * gain) < 0x1p52 ? floor(low * gain + 0.5) / gain : low;
   }
   codes->cells[survey->cell].gain = gain;
   codes->cells[survey->cell].rotated = rotated;

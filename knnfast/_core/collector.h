@@ -91,6 +91,24 @@ INLINE Lanes admitted(const Collector *collector, vi rows, Lanes lanes) {
   return unmasked(collector->request, rows, lanes);
 }
 
+INLINE bool has_monotonic_root(const Collector *collector) {
+  const Metric *metric = &collector->request->metric;
+  return collector->screen.fidelity == EXACT_SUMS &&
+         (metric->root == SQUARE_ROOT || !rescues(metric));
+}
+
+// Of the lanes whose rows are `higher` than a careful collector's k-th best, those that lose to it
+// because no point with so large a sum is nearer.
+INLINE Lanes outranked_sums(const Collector *collector, vd sums, Lanes higher) {
+  const Metric *metric = &collector->request->metric;
+  if (collector->kth_distance == 0)
+    return higher;
+  if (!has_monotonic_root(collector))
+    return 0;
+  Lanes no_nearer = vd_le(vd_set(collector->kth_distance), roots_of(metric, sums, higher));
+  return higher & no_nearer & ~needing_rescue(metric, sums);
+}
+
 INLINE void collector_append(Collector *collector, BlockValues keys, vi ids, Lanes chosen) {
   store_chosen_values(collector->keys + collector->count, keys, chosen);
   vi_store_chosen(collector->ids + collector->count, ids, chosen);

@@ -22,4 +22,8 @@ typedef struct {
   size_t start, stop;
   size_t part, parts;
   Watch watch;
+  // Whether the data of a direct L2 or L1 scan may not be finite. Without a mask, every value is
+  // part of a sum, so the scan is its check: it gives up with INPUT_CHANGED at a sum that is not
+  // finite.
+  bool unchecked;
 } Share;

@@ -62,6 +62,7 @@ cdef extern from "codes.h" nogil:
         size_t part
         size_t parts
         Watch watch
+        bint unchecked
 
     ctypedef struct Cell:
         size_t start
@@ -226,15 +227,16 @@ cdef class Scan:
 
     cdef object data, queries, error
     cdef Codes codes
+    cdef bint unchecked
 
-    def __init__(self, data, Codes codes, queries):
-        self.data, self.codes, self.queries = data, codes, queries
+    def __init__(self, data, Codes codes, queries, bint unchecked):
+        self.data, self.codes, self.queries, self.unchecked = data, codes, queries, unchecked
 
     def run(self, Search search not None, size_t part, size_t parts, size_t start, size_t stop):
         """Search queries [start, stop) in one of several parts of the data."""
         cdef Source queries = source_of(self.queries, &search.request.metric)
         cdef Watch watch = Watch(interrupted, <void *>self)
-        cdef Share share = Share(queries, start, stop, part, parts, watch)
+        cdef Share share = Share(queries, start, stop, part, parts, watch, self.unchecked)
         try:
             run_share(self.data, self.codes, &search.request, &share)
         finally:
@@ -271,6 +273,6 @@ def nearest_to_few(data, Codes codes, Measure measure not None, queries, k, mask
     if source.directions and any_zero_row_on(target())(&search.queries, 0, count):
         return None
     search.request.mask = <const uint8_t *>address(mask)
-    cdef Share share = Share(source, 0, count, 0, 1, Watch(NULL, NULL))
+    cdef Share share = Share(source, 0, count, 0, 1, Watch(NULL, NULL), False)
     run_share(data, codes, &search.request, &share)
     return search.found

@@ -21,6 +21,7 @@ typedef struct {
   double *blocks;  // room for blocks_at_once float64 blocks
   size_t work;     // since the watch was last asked
   bool interrupted;
+  bool suspect; // a sum was not finite, where the data is unchecked
 } Group;
 
 // As many as stay in the L1 cache.
@@ -47,6 +48,10 @@ INLINE Span share_of(const Group *group, Span span) {
   return span;
 }
 
+INLINE int32_t row_in(Span span, size_t position) {
+  return span.order ? span.order[position] : (int32_t)position;
+}
+
 INLINE vi rows_at(Span span, size_t position) {
   return span.order ? vi_load(span.order + position) : vi_count_from((int32_t)position);
 }
@@ -59,10 +64,37 @@ typedef struct {
   const StripeLanes *wants; // the points to offer to each, or NULL for all
 } Party;
 
+// Rows that one query may find, each with a word to rank it by. Both arrays have room for a vector
+// past the count.
+typedef struct {
+  int32_t *rows, *words;
+  size_t count;
+  size_t done; // how many have been measured, or estimated
+} Shortlist;
+
 #define measure_stripe TARGETED(measure_stripe)
 #define measure_rows TARGETED(measure_rows)
+#define prefetch_rows TARGETED(prefetch_rows)
+#define estimate_rows TARGETED(estimate_rows)
+#define drop_by_estimates TARGETED(drop_by_estimates)
 
 // These two offer exact sums to collectors. A stripe's order is readable to the end of its last
-// block, and so are the rows.
+// block. A list is measured on to `stop`.
 void measure_stripe(Group *group, const Party *party, Span stripe);
-void measure_rows(Group *group, Collector *collector, const int32_t *rows, size_t count);
+void measure_rows(Group *group, Collector *collector, Shortlist *list, size_t stop);
+
+// Prefetches the start of a list, which those who read it cannot do in time.
+void prefetch_rows(const Group *group, const Shortlist *list);
+
+// With fewer axes, an estimate is no quicker than the exact sum.
+INLINE bool can_estimate(const Group *group) {
+  const Metric *metric = &group->request->metric;
+  return (metric->power == SQUARE || metric->power == ABSOLUTE) && !metric->periods &&
+         group->data->points.dims >= 2 * VD_LANES;
+}
+
+// Writes the high words of estimated sums, on to `stop`, which is the end or a multiple of 8.
+void estimate_rows(Group *group, const Collector *collector, Shortlist *list, size_t stop);
+// Leaves in an estimated list the rows that are worth measuring. `scratch` is as long as the list.
+void drop_by_estimates(const Group *group, const Collector *collector, Shortlist *list,
+                       int32_t *scratch);

@@ -10,18 +10,19 @@
 
 // One member's progress through a cell.
 struct Sieve {
-  int32_t *scores, *positions; // the shortlist, in order of position
-  size_t count;
+  Shortlist list;   // of positions and their scores, in order, until it is to be measured
   size_t review_at; // the count that calls for a review
   int32_t covered;  // scores below this were dealt with by the first pass
   int32_t guess;    // the tightest limit that was used without proof
   bool guessing;    // the guess is fixed once a point has been measured
+  bool estimating;
   Collector *collector;
   double offset, error, clamped;
 };
 
 // A member that is not guessing measures its shortlist at this length, to tighten its bound.
 enum { SHORT_LIST = 4 * BLOCK };
+enum { WINDOW_BYTES = 1 << 19 }; // half of a usual L2 cache
 
 INLINE size_t shortlist_room(const Screener *screener) {
   return (round_up(screener->longest + STRIPE, BLOCK) | BLOCK) + 2 * BLOCK;
@@ -102,24 +103,25 @@ static void guess_from_stripe(Screener *screener, size_t member, const int32_t *
 }
 
 INLINE size_t append(Sieve *sieve, size_t count, vi scores, vi positions, Lanes chosen) {
-  vi_store_chosen(sieve->scores + count, scores, chosen);
-  vi_store_chosen(sieve->positions + count, positions, chosen);
+  vi_store_chosen(sieve->list.words + count, scores, chosen);
+  vi_store_chosen(sieve->list.rows + count, positions, chosen);
   return count + count_bits(chosen);
 }
 
 static void guess_from_shortlist(Screener *screener, size_t member) {
   Sieve sieve = screener->sieves[member];
   size_t wanted = sieve.collector->wanted, kept = 0;
-  if (sieve.count <= wanted)
+  if (sieve.list.count <= wanted)
     return;
-  guess_from(screener, member, select_word(sieve.scores, sieve.count, wanted - 1, screener->words));
+  guess_from(screener, member,
+             select_word(sieve.list.words, sieve.list.count, wanted - 1, screener->words));
   vi limit = vi_set(screener->limits[member]);
-  for (size_t i = 0; i < sieve.count; i += VI_LANES) {
-    vi scores = vi_load(sieve.scores + i);
-    Lanes near = vi_lt(scores, limit) & first_lanes(sieve.count - i);
-    kept = append(&sieve, kept, scores, vi_load(sieve.positions + i), near);
+  for (size_t i = 0; i < sieve.list.count; i += VI_LANES) {
+    vi scores = vi_load(sieve.list.words + i);
+    Lanes near = vi_lt(scores, limit) & first_lanes(sieve.list.count - i);
+    kept = append(&sieve, kept, scores, vi_load(sieve.list.rows + i), near);
   }
-  screener->sieves[member].count = kept;
+  screener->sieves[member].list.count = kept;
 }
 
 static void tighten(Collector *collector) {
@@ -127,19 +129,69 @@ static void tighten(Collector *collector) {
     collector_cut(collector);
 }
 
-static void measure_shortlist(Screener *screener, size_t member) {
+// Turns positions into rows, and decides whether so many will be dropped that estimates pay.
+static void open_shortlist(Screener *screener, size_t member) {
   Sieve *sieve = &screener->sieves[member];
   const int32_t *order = screener->codes->order;
-  if (sieve->count) {
-    for (size_t i = 0; order && i < sieve->count; i++)
-      sieve->positions[i] = order[sieve->positions[i]];
-    measure_rows(screener->group, sieve->collector, sieve->positions, sieve->count);
-    tighten(sieve->collector);
+  for (size_t i = 0; order && i < sieve->list.count; i++)
+    sieve->list.rows[i] = order[sieve->list.rows[i]];
+  size_t kept = round_up(sieve->collector->wanted, VD_LANES);
+  sieve->estimating = can_estimate(screener->group) && kept && sieve->list.count > 2 * kept;
+}
+
+static void read_shortlist(Screener *screener, Sieve *sieve, size_t stop) {
+  if (sieve->estimating)
+    estimate_rows(screener->group, sieve->collector, &sieve->list, stop);
+  else
+    measure_rows(screener->group, sieve->collector, &sieve->list, stop);
+}
+
+static void close_shortlist(Screener *screener, size_t member) {
+  Sieve *sieve = &screener->sieves[member];
+  Shortlist *list = &sieve->list;
+  read_shortlist(screener, sieve, list->count);
+  if (sieve->estimating) {
+    drop_by_estimates(screener->group, sieve->collector, list, screener->words);
+    measure_rows(screener->group, sieve->collector, list, list->count);
   }
-  sieve->count = 0;
+  if (list->count)
+    tighten(sieve->collector);
+  list->count = list->done = 0;
   sieve->guessing = false;
   sieve->review_at = SHORT_LIST;
   screener->limits[member] = LESSER(sieve->guess, proved_limit(screener, sieve));
+}
+
+// Where the members share many rows, they take them a window at a time, and find them in cache.
+static void measure_shortlists(Screener *screener, Span span) {
+  Group *group = screener->group;
+  const Points *points = &group->data->points;
+  size_t listed = 0, size = span.stop - span.start;
+  for (size_t member = 0; member < screener->count; member++) {
+    if (screener->sieves[member].guessing)
+      guess_from_shortlist(screener, member);
+    open_shortlist(screener, member);
+    listed += screener->sieves[member].list.count;
+  }
+  size_t windows = size * points->dims * dtype_size(points->dtype) / WINDOW_BYTES;
+  windows = listed > size ? LESSER(windows, listed / screener->count / VD_LANES) + 1 : 1;
+  for (size_t window = 1; windows > 1 && window <= windows; window++) {
+    int32_t last_row = row_in(span, span.start + (size * window - 1) / windows); // they ascend
+    for (size_t member = 0; member < screener->count && !group->interrupted; member++) {
+      const Shortlist *list = &screener->sieves[member].list;
+      size_t stop = list->done;
+      while (stop < list->count &&
+             list->rows[LESSER(stop + VD_LANES / 2, list->count - 1)] <= last_row)
+        stop = LESSER(stop + VD_LANES, list->count);
+      read_shortlist(screener, &screener->sieves[member], stop);
+    }
+  }
+  prefetch_rows(group, &screener->sieves->list);
+  for (size_t member = 0; member < screener->count && !group->interrupted; member++) {
+    if (member + 1 < screener->count && windows == 1)
+      prefetch_rows(group, &screener->sieves[member + 1].list);
+    close_shortlist(screener, member);
+  }
 }
 
 // Moves the end of a shortlist, from `start`, to be measured with the whole stripe.
@@ -149,11 +201,11 @@ static void join_crowd(Screener *screener, Sieve *sieve, size_t start, Span stri
   memcpy(screener->crowded_queries + place * dims, sieve->collector->query, dims * sizeof(double));
   StripeLanes *wants = &screener->crowded_wants[place];
   *wants = (StripeLanes){{0}};
-  for (size_t i = start; i < sieve->count; i++) {
-    size_t at = (size_t)sieve->positions[i] - stripe.start;
+  for (size_t i = start; i < sieve->list.count; i++) {
+    size_t at = (size_t)sieve->list.rows[i] - stripe.start;
     wants->block[at / BLOCK] |= (uint16_t)(1u << at % BLOCK);
   }
-  sieve->count = start;
+  sieve->list.count = start;
 }
 
 // Where the screen passes much of a stripe, the direct scan is the quicker way to measure it.
@@ -163,15 +215,18 @@ static void review(Screener *screener, size_t member, Span stripe) {
   if (sieve->guessing)
     guess_from_shortlist(screener, member);
   size_t many = sieve->guessing ? 2 * size / 3 + wanted : size / 4;
-  if (sieve->count > many && (size_t)sieve->positions[sieve->count - many - 1] >= stripe.start) {
-    size_t start = count_at_most(sieve->positions, sieve->count, (int32_t)stripe.start - 1);
+  if (sieve->list.count > many &&
+      (size_t)sieve->list.rows[sieve->list.count - many - 1] >= stripe.start) {
+    size_t start = count_at_most(sieve->list.rows, sieve->list.count, (int32_t)stripe.start - 1);
     join_crowd(screener, sieve, start, stripe);
-  } else if (sieve->guessing && sieve->count < screener->longest) {
-    size_t more = GREATER(sieve->count, BLOCK);
-    sieve->review_at = LESSER(sieve->count + more, screener->longest);
+  } else if (sieve->guessing && sieve->list.count < screener->longest) {
+    size_t more = GREATER(sieve->list.count, BLOCK);
+    sieve->review_at = LESSER(sieve->list.count + more, screener->longest);
     return;
   }
-  measure_shortlist(screener, member);
+  open_shortlist(screener, member);
+  prefetch_rows(screener->group, &sieve->list);
+  close_shortlist(screener, member);
 }
 
 // Adds the points that passed the tile to the shortlists. It first lists the pairs of blocks that
@@ -189,10 +244,23 @@ static void shortlist_passed(Screener *screener, size_t first, const StripeLanes
     vi_store_chosen(pairs + count, vi_count_from((int32_t)i), any);
     count += count_bits(any);
   }
-  for (size_t i = 0; i < count; i++) {
+  // Where few pairs have any, nearly all of those have one.
+  bool sparse = 3 * count < work->count * PAIRS;
+  for (size_t i = 0; sparse && i < count; i++) {
     size_t pair = (size_t)pairs[i];
     Sieve *sieve = &screener->sieves[first + pair / PAIRS];
-    size_t length = sieve->count;
+    Lanes lanes = (Lanes)passed[pair];
+    do {
+      size_t at = pair * PAIR + lowest_bit(lanes), length = sieve->list.count;
+      int32_t score = sieve->list.words[length] = work->scores[at];
+      sieve->list.rows[length] = (int32_t)(start + at % STRIPE);
+      sieve->list.count = length + (score >= sieve->covered);
+    } while (lanes &= lanes - 1);
+  }
+  for (size_t i = 0; !sparse && i < count; i++) {
+    size_t pair = (size_t)pairs[i];
+    Sieve *sieve = &screener->sieves[first + pair / PAIRS];
+    size_t length = sieve->list.count;
     UNROLL
     for (size_t block = 2 * pair; block < 2 * pair + 2; block++) {
       vi scores = vi_load(work->scores + block * BLOCK);
@@ -200,7 +268,7 @@ static void shortlist_passed(Screener *screener, size_t first, const StripeLanes
       vi positions = vi_count_from((int32_t)(start + block % STRIPE_BLOCKS * BLOCK));
       length = append(sieve, length, scores, positions, lanes);
     }
-    sieve->count = length;
+    sieve->list.count = length;
   }
 }
 
@@ -216,21 +284,24 @@ static StripeLanes visible_lanes(const uint8_t *mask, Span stripe) {
   for (size_t at = 0; at < size; at += BLOCK) {
     Lanes lanes = 0;
     for (size_t lane = 0, position = stripe.start + at; lane < LESSER(size - at, BLOCK); lane++)
-      lanes |=
-          (Lanes) !!mask[stripe.order ? (size_t)stripe.order[position + lane] : position + lane]
-          << lane;
+      lanes |= (Lanes) !!mask[row_in(stripe, position + lane)] << lane;
     visible.block[at / BLOCK] = (uint16_t)lanes;
   }
   return visible;
 }
 
 static void measure_crowded(Screener *screener, Span stripe) {
+  int32_t last_row = row_in(stripe, stripe.stop - 1);
   measure_stripe(screener->group, &screener->crowded, stripe);
   for (size_t member = 0, place = 0; place < screener->crowded.count; member++) {
     Sieve *sieve = &screener->sieves[member];
     if (sieve->collector == screener->crowded.collectors[place]) {
       tighten(sieve->collector);
-      screener->limits[member] = LESSER(sieve->guess, proved_limit(screener, sieve));
+      // Later rows of the cell are higher, and so lose to k copies of the query.
+      bool done = sieve->collector->careful && sieve->collector->kth_distance == 0 &&
+                  sieve->collector->kth_row <= last_row;
+      screener->limits[member] =
+          done ? INT32_MIN : LESSER(sieve->guess, proved_limit(screener, sieve));
       place++;
     }
   }
@@ -255,7 +326,7 @@ static void screen_stripe(Screener *screener, Span stripe) {
                           &work->passed[i]);
     shortlist_passed(screener, first, &visible, stripe.start);
     for (size_t member = first; member < first + work->count; member++)
-      if (screener->sieves[member].count >= screener->sieves[member].review_at)
+      if (screener->sieves[member].list.count >= screener->sieves[member].review_at)
         review(screener, member, stripe);
   }
   if (screener->crowded.count)
@@ -268,11 +339,8 @@ static void pass_through(Screener *screener) {
   Span span = share_of(screener->group, (Span){screener->codes->order, cell->start, cell->stop});
   for (size_t at = span.start; at < span.stop && !screener->group->interrupted; at += STRIPE)
     screen_stripe(screener, (Span){span.order, at, LESSER(at + STRIPE, span.stop)});
-  for (size_t member = 0; member < screener->count && !screener->group->interrupted; member++) {
-    if (screener->sieves[member].guessing)
-      guess_from_shortlist(screener, member);
-    measure_shortlist(screener, member);
-  }
+  if (span.start < span.stop)
+    measure_shortlists(screener, span);
 }
 
 static void admit(Screener *screener, const int32_t *members) {
@@ -280,26 +348,25 @@ static void admit(Screener *screener, const int32_t *members) {
   Group *group = screener->group;
   Source placed = {{group->queries, FLOAT64, group->count, codes->source.points.dims, NULL}, false};
   size_t room = shortlist_room(screener);
-  Losses losses;
+  Encoding encoding = {codes, screener->cell, &placed, members, group->blocks};
+  BlockSums sums;
   for (size_t member = 0; member < screener->count; member++) {
     size_t lane = member % BLOCK;
-    if (!lane) {
-      gather_block(&placed, members, member, screener->count - member, group->blocks);
-      encode_queries(codes, screener->cell, group->blocks, screener->words, &losses);
-    }
+    if (!lane)
+      encode_queries(&encoding, member, screener->count - member, screener->words, &sums);
     Collector *collector = &group->collectors[members[member]];
     int32_t *query = screener->queries + member * query_stride(codes);
     screener->sieves[member] = (Sieve){
-        .scores = screener->shortlists + 2 * member * room,
-        .positions = screener->shortlists + (2 * member + 1) * room,
+        .list = {screener->shortlists + 2 * member * room,
+                 screener->shortlists + (2 * member + 1) * room},
         .review_at = group->request->goal == NEAREST ? 2 * collector->wanted + BLOCK : SHORT_LIST,
         .covered = INT32_MIN,
         .guess = INT32_MAX,
         .guessing = group->request->goal == NEAREST,
         .collector = collector,
         .offset = query_from_codes(codes, screener->words + lane, query),
-        .error = losses.errors[lane] + codes->cells[screener->cell].error,
-        .clamped = losses.clamped[lane],
+        .error = sums.errors[lane] + codes->cells[screener->cell].error,
+        .clamped = sums.clamped[lane],
     };
     screener->limits[member] = proved_limit(screener, &screener->sieves[member]);
   }
@@ -329,6 +396,6 @@ void screen_cell(Screener *screener, size_t cell, const int32_t *members, size_t
   admit(screener, members);
   pass_through(screener);
   keep_wrong_guesses(screener);
-  if (screener->count)
+  if (screener->count && !screener->group->interrupted)
     pass_through(screener);
 }

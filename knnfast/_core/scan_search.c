@@ -145,5 +145,5 @@ Status TARGETED(scan)(const Source *data, const Codes *codes, const Request *req
   for (size_t i = 0; i < most; i++)
     collector_close(&group.collectors[i]);
   free(arena.memory);
-  return status;
+  return group.suspect ? INPUT_CHANGED : status;
 }

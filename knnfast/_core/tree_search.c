@@ -18,12 +18,9 @@ INLINE Lanes outranked_children(const Walk *walk, Form form, const Collector *co
     return higher;
 
   const Metric *metric = &collector->request->metric;
-  const Screen *screen = &collector->screen;
-  if (screen->fidelity == EXACT_SUMS && (metric->root == SQUARE_ROOT || !rescues(metric))) {
-    vd sums = least_sums_to_children(walk, form, screen); // these roots are monotonic
-    Lanes no_nearer = vd_le(vd_set(collector->kth_distance), roots_of(metric, sums, higher));
-    return higher & no_nearer & ~needing_rescue(metric, sums);
-  }
+  if (has_monotonic_root(collector))
+    return outranked_sums(collector, least_sums_to_children(walk, form, &collector->screen),
+                          higher);
 
   // Nothing is proved of other roots, so only a box that is a single point can be judged.
   const double *boxes = boxes_of(walk->tree, form.dims, walk->node.level, walk->node.number);

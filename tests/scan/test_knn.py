@@ -71,8 +71,9 @@ def test_a_bad_value_in_a_file_is_named_by_its_row(mapped, queries):
 def test_a_bad_value_is_refused_however_few_the_queries(dtype, metric, bad, queries):
     data = np.ones((3000, 40), dtype)
     data[2999, 39] = bad
-    with pytest.raises(ValueError, match=r"data has .* in row 2999, column 39"):
-        knnfast.knn(data, np.ones((queries, 40)), metric=metric, mask=np.arange(3000) < 10)
+    for limits in ({}, {"max_distance": 0.0}, {"mask": np.arange(3000) < 10}):
+        with pytest.raises(ValueError, match=r"data has .* in row 2999, column 39"):
+            knnfast.knn(data, np.ones((queries, 40)), metric=metric, **limits)
 
 
 def test_a_file_is_not_loaded_whole(tmp_path):
