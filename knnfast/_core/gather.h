@@ -5,11 +5,11 @@
 #include "blocks.h"
 
 // Rows are prefetched as far ahead as this many bytes, and by 8 to 32 rows.
-enum { BYTES_AHEAD = 8192 };
+enum { ROW_BYTES_AHEAD = 8192 };
 
 INLINE size_t rows_ahead(const Points *points) {
   size_t size = points->dims * dtype_size(points->dtype);
-  return size > BYTES_AHEAD / 16 ? 8 : size > BYTES_AHEAD / 32 ? 16 : 32;
+  return size > ROW_BYTES_AHEAD / 16 ? 8 : size > ROW_BYTES_AHEAD / 32 ? 16 : 32;
 }
 
 typedef struct {
@@ -71,21 +71,21 @@ OUTLINE void gather_axes(const Gathered *rows, size_t start, size_t stop, double
 // Long rows are taken so many axes at a time, which stay in the L1 cache.
 enum { AXES_AT_ONCE = 32 };
 
-// Runs `statement` with `values` the vector of each axis in turn.
-#define EACH_AXIS(rows, values, statement)                                                         \
+// Runs `statement` with `values` the vector of each `axis` in turn.
+#define EACH_AXIS(rows, axis, values, statement)                                                   \
   for (size_t first_ = 0; first_ < (rows)->dims; first_ += AXES_AT_ONCE) {                         \
     size_t count_ = LESSER((rows)->dims - first_, AXES_AT_ONCE);                                   \
     vd axes_[2 * AXES_AT_ONCE];                                                                    \
     gather_axes(rows, first_, first_ + count_, (double *)axes_);                                   \
-    for (size_t i_ = 0; i_ < count_; i_++) {                                                       \
-      vd values = axes_[2 * i_];                                                                   \
+    for (size_t axis = first_; axis < first_ + count_; axis++) {                                   \
+      vd values = axes_[2 * (axis - first_)];                                                      \
       statement;                                                                                   \
     }                                                                                              \
   }
 
 OUTLINE vd squared_lengths(const Gathered *rows) {
   vd sums = vd_set(0);
-  EACH_AXIS(rows, values, sums = vd_add(sums, vd_mul(values, values)));
+  EACH_AXIS(rows, axis, values, sums = vd_add(sums, vd_mul(values, values)));
   return sums;
 }
 
@@ -95,7 +95,7 @@ OUTLINE vd squared_lengths(const Gathered *rows) {
 // For each row, its largest value if that is not safe to square, and otherwise 1.
 OUTLINE vd rescuing_divisors(const Gathered *rows) {
   vd largest = vd_set(0);
-  EACH_AXIS(rows, values, largest = vd_max(largest, vd_abs(values)));
+  EACH_AXIS(rows, axis, values, largest = vd_max(largest, vd_abs(values)));
   Lanes safe = vd_le(vd_set(1 / SAFE_TO_SQUARE), largest) & vd_le(largest, vd_set(SAFE_TO_SQUARE));
   return vd_blend(safe, largest, vd_set(1));
 }

@@ -138,7 +138,7 @@ void prefetch_rows(const Group *group, const Shortlist *list) {
   const Points *points = &group->data->points;
   size_t size = points->dims * dtype_size(points->dtype);
   // The CPU sees for itself that a long row goes on.
-  size_t length = LESSER(size, BYTES_AHEAD / VD_LANES);
+  size_t length = LESSER(size, ROW_BYTES_AHEAD / VD_LANES);
   for (size_t i = 0; i < LESSER(list->count, rows_ahead(points)); i++) {
     const char *row = (const char *)points->values + (size_t)list->rows[i] * size;
     for (size_t at = 0; at < length; at += CACHE_LINE)
