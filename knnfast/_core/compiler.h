@@ -41,8 +41,8 @@ INLINE int count_bits(unsigned set) {
 #endif
 }
 #else
-#ifdef TARGET_portable
-#define INLINE static inline // forcing it on one-lane vectors makes the build ten times as long
+#if defined(TARGET_portable) || defined(__SANITIZE_ADDRESS__)
+#define INLINE static inline // forcing it makes these builds ten times as long
 #else
 #define INLINE static inline __attribute__((always_inline))
 #endif
