@@ -8,7 +8,7 @@ sanitizers="-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recov
 enter_copy sanitized
 step "Build with sanitizers"
 # Python's own flags include -fwrapv, which would hide signed overflow.
-KNNFAST_CFLAGS="$sanitizers -Og -g1 -fno-wrapv" LDFLAGS="$sanitizers" \
+KNNFAST_CFLAGS="$sanitizers -O1 -g1 -fno-wrapv" LDFLAGS="$sanitizers" \
   python setup.py -q build_ext --inplace
 
 step "Test with sanitizers"
