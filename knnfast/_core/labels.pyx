@@ -1,5 +1,5 @@
 # cython: boundscheck=False, wraparound=False, initializedcheck=False
-"""Grouping labels that have the same bytes, in one pass and with no Python object for each."""
+"""Grouping labels, or any other items, that have the same bytes, in one pass."""
 
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport uint32_t, uint64_t, uint8_t

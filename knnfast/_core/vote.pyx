@@ -6,7 +6,8 @@ beyond a query's neighbours stands for all of them.
 """
 
 from cython cimport floating
-from libc.stdlib cimport calloc, free
+
+import numpy as np
 
 from knnfast._core.base cimport address
 
@@ -82,6 +83,13 @@ cdef inline Py_ssize_t end_of(
     return first + min(k, ballots.offsets[query + 1] - first)
 
 
+cdef inline Py_ssize_t checked(Py_ssize_t code, Py_ssize_t n_classes) except -1 nogil:
+    if <size_t>code >= <size_t>n_classes:
+        with gil:
+            raise IndexError(f"a row has class {code} of {n_classes}; fit again to change labels")
+    return code
+
+
 cdef inline void challenge(Candidate *leader, const Candidate *rival) noexcept nogil:
     """Without a branch, as none could be predicted."""
     cdef bint is_tied = rival.total == leader.total
@@ -102,13 +110,12 @@ def elect(
 ):
     """Each further neighbour raises one class alone, so only that class can take the lead."""
     cdef Ballots ballots = open_ballots(given, codes.shape[0], start, stop)
-    cdef Candidate *candidates = <Candidate *>calloc(n_classes, sizeof(Candidate))
+    zeros = np.zeros(n_classes * sizeof(Candidate), np.uint8)
+    cdef Candidate *candidates = <Candidate *>address(zeros)
     cdef Candidate *rival
     cdef Candidate leader
     cdef Py_ssize_t query, first, place, number, begin, end, code
     cdef double least
-    if not candidates:
-        raise MemoryError
     with nogil:
         for query in range(start, stop):
             first = end = ballots.offsets[query]
@@ -118,7 +125,7 @@ def elect(
                 begin, end = end, end_of(&ballots, query, ks[number])
                 for place in range(begin, end):
                     PREFETCH(&codes[row_ahead(&ballots, place)])
-                    code = codes[ballots.rows[place]]
+                    code = checked(codes[ballots.rows[place]], n_classes)
                     rival = candidates + code
                     rival.total += weight_at(&ballots, place, least)
                     rival.rank = (rival.rank or 1 + place) if ties_to_nearest else 1 + code
@@ -133,7 +140,6 @@ def elect(
             for place in range(first, end):
                 rival = candidates + codes[ballots.rows[place]]
                 rival.total, rival.rank = 0, 0
-    free(candidates)
 
 
 def share_out(
@@ -149,7 +155,7 @@ def share_out(
             for place in range(ballots.offsets[query], ballots.offsets[query + 1]):
                 PREFETCH(&codes[row_ahead(&ballots, place)])
                 weight = weight_at(&ballots, place, least)
-                shares[query, codes[ballots.rows[place]]] += weight
+                shares[query, checked(codes[ballots.rows[place]], shares.shape[1])] += weight
                 total += weight
             for code in range(shares.shape[1]):
                 shares[query, code] /= total

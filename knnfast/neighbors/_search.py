@@ -15,6 +15,7 @@ from scipy import sparse
 from sklearn import get_config
 from sklearn.utils.validation import validate_data
 
+from knnfast._core.labels import group_alike
 from knnfast._index import Index
 from knnfast.learn._types import Floats, Integers, Neighbors
 from knnfast.neighbors._conventions import find_within, split_by_query
@@ -90,7 +91,8 @@ class KSearch(Search):
         suspects = at_zero[rows[at_zero, -1] < at_zero]
         if len(suspects):
             points = self._training_points()[suspects]
-            wider = index.knn(points, rows.shape[1] + 1, workers=workers).indices
+            firsts, groups = group_alike(points.view(f"V{points[0].nbytes}").ravel())
+            wider = index.knn(points[firsts], rows.shape[1] + 1, workers=workers).indices[groups]
             is_crowded_out = wider[:, -1] != suspects
             rows[suspects[is_crowded_out]] = wider[is_crowded_out, 1:]
 

@@ -186,6 +186,14 @@ def test_n_jobs_limits_the_build_and_the_vote(monkeypatch):
     assert_array_equal(predicted, data[:, 0])
 
 
+@pytest.mark.parametrize("method", ["predict", "predict_proba"])
+def test_classes_cut_short_after_the_fit_are_an_error(method):
+    model = ours.KNeighborsClassifier().fit(DATA, LABELS)
+    model.classes_ = model.classes_[:1]
+    with pytest.raises(IndexError, match="fit again"):
+        getattr(model, method)(QUERIES)
+
+
 def test_a_refit_forgets_the_previous_data():
     model = ours.NearestNeighbors(n_neighbors=1)
     for form in (np.array, sparse.csr_array, np.array, np.array):
@@ -197,6 +205,11 @@ def test_a_refit_forgets_the_previous_data():
 def test_the_self_search_drops_duplicates_as_scikit_learn_does():
     rows = ours.NearestNeighbors(n_neighbors=2).fit([[7]] * 5 + [[8]]).kneighbors()[1]
     assert rows.tolist() == [[1, 2], [0, 2], [0, 1], [1, 2], [1, 2], [0, 1]]
+
+
+def test_each_group_of_duplicates_drops_its_own_first_row():
+    rows = ours.NearestNeighbors(n_neighbors=1).fit([[7, 1], [7, 2]] * 3).kneighbors()[1]
+    assert rows.ravel().tolist() == [2, 3, 0, 1, 2, 3]
 
 
 def test_no_neighbour_in_range_is_nan_for_integer_targets():
