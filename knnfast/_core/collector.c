@@ -29,7 +29,7 @@ INLINE size_t most_after_cut(const Collector *collector) {
 }
 
 INLINE size_t highest_limit(const Collector *collector) {
-  return most_after_cut(collector) + cut_interval(collector) + 2 * BLOCK;
+  return most_after_cut(collector) + cut_interval(collector) + MOST_SURPLUS;
 }
 
 INLINE size_t expected_hits(const Collector *collector) {
@@ -246,7 +246,8 @@ Status collector_repeat(Collector *collector, size_t slot) {
 }
 
 static Status finish_nearest(Collector *collector) {
-  if (cuts_by_sums(collector) && collector->count > round_up(collector->wanted, VI_LANES))
+  if (cuts_by_sums(collector) &&
+      collector->count > GREATER(round_up(collector->wanted, VI_LANES), 2 * VI_LANES))
     cut_by_sums(collector);
   keep_nearest(collector);
   return collector_repeat(collector, collector->slot);

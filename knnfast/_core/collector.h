@@ -122,6 +122,14 @@ INLINE void collector_take(Collector *collector, BlockValues sums, vi positions,
     collector_cut(collector);
 }
 
+enum { MOST_SURPLUS = 2 * BLOCK };
+
+// For a walker that knows the candidates beforehand: MOST_SURPLUS more than are wanted, at most.
+INLINE void collector_add(Collector *collector, double sum, int32_t position) {
+  collector->keys[collector->count] = sum;
+  collector->ids[collector->count++] = position;
+}
+
 // Offers the points in the `present` lanes, with their sums under `collector->screen`.
 INLINE void collector_offer(Collector *collector, BlockValues sums, vi positions, vi rows,
                             Lanes present) {

@@ -63,7 +63,7 @@ double distance_to(const Metric *metric, const Points *data, size_t position, co
 // The slack covers, as relative errors of a sum:
 //   - a root and its inverse: a few roundings times p, and under 2^-43 from rounding 1 / p;
 //   - a rescued distance against its plain sum: a rounding per axis;
-//   - the tags that walkers and packets put in a sum's lowest bits: under 2^-42;
+//   - the tags that walkers put in a sum's lowest bits: under 2^-49;
 //   - the tile's estimate of a real power, twice: under 2^-17 each.
 // The floor covers sums that are not accurate, and distances so small that their root rounds
 // coarsely or that the estimate of a real power overstates them.

@@ -27,6 +27,6 @@ INLINE void copy_pairs(Pairs to, Pairs from, size_t count) {
   memcpy(to.rows, from.rows, count * sizeof *to.rows);
 }
 
-// Sorts by key, and equal keys by row. `spare` holds `count` pairs and is not touched past them;
-// `words` holds `count` words.
+// Sorts by key, and equal keys by row. No two pairs are equal. `spare` holds `count` pairs and is
+// not touched past them; `words` holds `count` words.
 void sort_pairs(Pairs pairs, size_t count, Pairs spare, int32_t *words);

@@ -7,7 +7,8 @@
 typedef enum { HIGH_WORD, LOW_WORD, ROW } Digit;
 
 enum {
-  FEW_PAIRS = 8,       // runs this short are sorted by insertion
+  MOST_INSERTED = 3,
+  MOST_RANKED = 2 * VI_LANES,
   MOST_NETWORK = 4096, // more would leave too few bits of a word for the digit
   BUCKET_BITS = 8,
 };
@@ -47,6 +48,41 @@ static void insertion_sort(Pairs pairs, size_t count) {
     pairs.keys[j] = key;
     pairs.rows[j] = row;
   }
+}
+
+// Each pair goes to its rank. That takes no branch, whatever the ties. No two pairs may be equal.
+INLINE void rank_sort(Pairs pairs, size_t count, int vectors) {
+  vi high[2], low[2], rows[2];
+  int64_t keys[MOST_RANKED];
+  int32_t old_rows[MOST_RANKED];
+  for (int v = 0; v < vectors; v++) {
+    high[v] = vi_load_high_words(pairs.keys + v * VI_LANES);
+    low[v] = vi_xor(vi_load_low_words(pairs.keys + v * VI_LANES), vi_set(INT32_MIN));
+    vi_store(old_rows + v * VI_LANES, rows[v] = vi_load(pairs.rows + v * VI_LANES));
+    memcpy(keys + v * VI_LANES, pairs.keys + v * VI_LANES, VI_LANES * sizeof *keys);
+  }
+  Pairs old = {keys, old_rows};
+  for (size_t i = 0; i < count; i++) {
+    vi own_high = vi_set(digit_of(old, i, HIGH_WORD)), own_low = vi_set(digit_of(old, i, LOW_WORD));
+    size_t rank = 0;
+    for (int v = 0; v < vectors; v++) {
+      Lanes before = vi_lt(rows[v], vi_set(old_rows[i]));
+      before = vi_lt(low[v], own_low) | (before & vi_le(low[v], own_low));
+      before = vi_lt(high[v], own_high) | (before & vi_le(high[v], own_high));
+      rank += count_bits(before & first_lanes(count - v * VI_LANES));
+    }
+    pairs.keys[rank] = keys[i];
+    pairs.rows[rank] = old_rows[i];
+  }
+}
+
+static void sort_few(Pairs pairs, size_t count) {
+  if (count <= MOST_INSERTED)
+    insertion_sort(pairs, count);
+  else if (count <= VI_LANES)
+    rank_sort(pairs, count, 1);
+  else
+    rank_sort(pairs, count, 2);
 }
 
 static void read_digits(Pairs pairs, size_t count, Digit digit, int32_t *words) {
@@ -139,16 +175,16 @@ static void sort_from(Pairs pairs, size_t count, Digit digit, Pairs spare, int32
     uint32_t class = class_of(pairs, start, classes);
     for (stop = start + 1; stop < count && class_of(pairs, stop, classes) == class;)
       stop++;
-    if (stop - start > FEW_PAIRS)
+    if (stop - start > MOST_RANKED)
       sort_from(pairs_from(pairs, start), stop - start, classes.digit, spare, words);
     else if (stop - start > 1)
-      insertion_sort(pairs_from(pairs, start), stop - start);
+      sort_few(pairs_from(pairs, start), stop - start);
   }
 }
 
 void sort_pairs(Pairs pairs, size_t count, Pairs spare, int32_t *words) {
-  if (count > 3)
+  if (count > MOST_RANKED)
     sort_from(pairs, count, HIGH_WORD, spare, words);
   else
-    insertion_sort(pairs, count);
+    sort_few(pairs, count);
 }

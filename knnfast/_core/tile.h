@@ -118,7 +118,7 @@ INLINE vd greatest_gap(Extent a, Extent b) {
   return vd_max(vd_sub(a.high, b.low), vd_sub(b.high, a.low));
 }
 
-// Rounding is monotonic, so no pair of points from the two boxes has a smaller term than this...
+// Rounding is monotonic, so no pair of points from the two boxes has a smaller term than this.
 INLINE vd least_term(Form form, const Screen *screen, size_t axis, Extent a, Extent b) {
   vd gaps = least_gap(a, b);
   if (wraps(form, screen, axis))
@@ -126,14 +126,14 @@ INLINE vd least_term(Form form, const Screen *screen, size_t axis, Extent a, Ext
   return term_of(form, screen, gaps);
 }
 
-// (From a point, that takes one operation less.)
+// The same from points, which takes one operation less.
 INLINE vd least_term_from(Form form, const Screen *screen, size_t axis, Extent boxes, vd points) {
   if (form.periodic)
     return least_term(form, screen, axis, boxes, (Extent){points, points});
   return point_term(form, screen, axis, vd_max(vd_min(points, boxes.high), boxes.low), points);
 }
 
-// ...or a larger term than this.
+// No pair has a larger term than this.
 INLINE vd greatest_term(Form form, const Screen *screen, size_t axis, Extent a, Extent b) {
   vd gaps = greatest_gap(a, b);
   if (wraps(form, screen, axis))

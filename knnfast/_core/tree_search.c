@@ -62,8 +62,11 @@ INLINE size_t walk_alone(const Tree *tree, Form form, Collector *collector) {
       BlockValues sums;
       measure_block(form, screen, block_at(tree, form.dims, position), tree->points.dtype, query, 1,
                     &sums);
-      collector_offer(collector, sums, vi_count_from((int32_t)position),
-                      vi_load(tree->points.rows + position), first_lanes(end - position));
+      vi rows = vi_load(tree->points.rows + position);
+      Lanes present = first_lanes(end - position);
+      if (RARELY(collector->careful) && collector->kth_distance == 0)
+        present &= vi_lt(rows, vi_set(collector->kth_row));
+      collector_offer(collector, sums, vi_count_from((int32_t)position), rows, present);
       blocks++;
     }
   }
@@ -144,7 +147,7 @@ Status TARGETED(search_tree)(const Tree *tree, const Request *request, const Bat
       count = LESSER(WAVE, stop - place);
       lone = search_wave(wave, place, count, &searcher.work);
       searcher.holds_previous = false;
-      rest = count_bits(lone) > WAVE / 2 ? LESSER(2 * rest + 1, LONGEST_REST) : 0;
+      rest = count_bits(lone) > WAVE / 4 ? LESSER(4 * rest + 2, LONGEST_REST) : 0;
       resting_until = place + count + rest * WAVE;
     }
     for (; lone && status == SUCCESS; lone &= lone - 1)

@@ -30,6 +30,8 @@ enum {
   VISITS_AHEAD = 8,       // ...this far down a list
 };
 #define REFINING_FRACTION 0.15
+// Under a bound this small, the steps of words may be finer than the floor of the margin.
+#define SMALLEST_STEPPED 0x1p-900
 #define INFINITE_WORD 0x7ff00000
 
 // A query's number in the wave in the upper half, and a node's number on its level in the lower.
@@ -368,13 +370,23 @@ INLINE size_t run_wave(Wave *wave, Form form, size_t place) {
   return visits.count + wave->count;
 }
 
-// Puts the least `wanted + 1` words in order, with INT32_MAX after the last.
+INLINE int32_t position_of(const Gathered *gathered, size_t tag) {
+  return gathered->positions[tag / BLOCK] + (int32_t)(tag % BLOCK);
+}
+
+// Sorts the words, with INT32_MAX after the last. Where one untied word is all that is wanted, only
+// that one is put in place.
 INLINE void sort_gathered(const Wave *wave, int32_t *words, size_t count) {
   if (wave->wanted == 1 && count <= VI_LANES) {
     vi all = vi_blend(first_lanes(count), vi_set(INT32_MAX), vi_load(words));
-    words[0] = vi_least(all);
-    words[1] = vi_least(vi_blend(vi_lt(vi_set(words[0]), all), vi_set(INT32_MAX), all));
-  } else if (count) {
+    int32_t least = vi_least(all);
+    if (count_bits(vi_lt(vi_sub(all, vi_set(2 * TAGS)), vi_set(least))) == 1) {
+      words[0] = least;
+      words[1] = INT32_MAX;
+      return;
+    }
+  }
+  if (count) {
     sort_words(words, count, words);
     words[count] = INT32_MAX;
   }
@@ -388,7 +400,7 @@ INLINE bool report(const Wave *wave, size_t query, bool square_root) {
   const Gathered *gathered = &wave->gathered[query];
   const double *sums = (const double *)gathered->sums;
   // Words that are two steps apart have sums more than the margin apart, unless those are tiny.
-  bool tied = member->bound < 0x1p-900 && member->count > 1;
+  bool tied = member->bound < SMALLEST_STEPPED && member->count > 1;
   // Untied, a query that is a row of the data finds that row first.
   size_t own = request->skip == SKIP_OWN_ROW && (!request->mask || request->mask[member->slot]);
   const int32_t *words = gathered->words + own;
@@ -401,13 +413,12 @@ INLINE bool report(const Wave *wave, size_t query, bool square_root) {
     size_t tag = (size_t)words[rank] % TAGS;
     tied |= words[rank + 1] - words[rank] < 2 * TAGS;
     distances[rank] = square_root ? sqrt(sums[tag]) : root_of(&request->metric, sums[tag]);
-    indices[rank] = points->rows[gathered->positions[tag / BLOCK] + tag % BLOCK];
+    indices[rank] = points->rows[position_of(gathered, tag)];
   }
   size_t first = (size_t)words[0] % TAGS;
   if (found && sums[first] < SMALLEST_ACCURATE_SUM)
-    distances[0] =
-        distance_to(&request->metric, points, gathered->positions[first / BLOCK] + first % BLOCK,
-                    wave->queries + query * points->dims);
+    distances[0] = distance_to(&request->metric, points, position_of(gathered, first),
+                               wave->queries + query * points->dims);
   if (member->radius < INFINITY)
     while (found && distances[found - 1] > member->radius)
       found--;
@@ -423,14 +434,18 @@ OUTLINE bool report_by_collector(const Wave *wave, size_t query) {
   const Member *member = &wave->members[query];
   const Gathered *gathered = &wave->gathered[query];
   Collector *collector = wave->collector;
-  if (collector_begin(collector, wave->queries + query * points->dims, member->slot) != SUCCESS)
+  // After the k-th, a gap of two steps ends the points that could be tied with it.
+  const int32_t *words = gathered->words;
+  size_t count =
+      member->bound < SMALLEST_STEPPED ? member->count : LESSER(member->count, wave->wanted);
+  while (count < member->count && words[count] - words[count - 1] < 2 * TAGS)
+    count++;
+  if (count > wave->wanted + MOST_SURPLUS ||
+      collector_begin(collector, wave->queries + query * points->dims, member->slot) != SUCCESS)
     return false;
-  collector_guess(collector, member->bound); // which needs no confirming
-  for (size_t block = 0; block < member->blocks; block++) {
-    int32_t position = gathered->positions[block];
-    collector_offer(collector, gathered->sums[block], vi_count_from(position),
-                    vi_load(points->rows + position),
-                    first_lanes(points->count - (size_t)position));
+  for (size_t i = 0; i < count; i++) {
+    size_t tag = (size_t)words[i] % TAGS;
+    collector_add(collector, ((const double *)gathered->sums)[tag], position_of(gathered, tag));
   }
   return collector_finish(collector) == SUCCESS;
 }
