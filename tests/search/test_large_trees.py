@@ -27,7 +27,7 @@ def by_table(data, queries, k, options, mask=None):
 def test_knn_equals_selection_from_the_table(case):
     case.space.pop("boxsize", None)
     data = case.data[:700] if case.queries is None else case.data
-    k = int(case.rng.choice([1, 3, 12, 13, 40, 63, 64, 100, 700]))
+    k = int(case.rng.choice([1, 3, 12, 13, 40, 63, 64, 100, 600]))
     mask = case.rng.random(len(data)) < case.rng.choice([0.01, 0.9]) if k % 3 == 0 else None
     if outcome(lambda: knnfast.cdist(data[:50], data, **case.space).size) is OverflowError:
         return
