@@ -16,6 +16,8 @@ ROWS_A_CELL = 128
 SAMPLED_ROWS_A_CELL = 8
 # Cells pay if they leave at most this share of the squared spread of the points.
 SPREAD_WORTH_CELLS = 1 / 8
+# With fewer values the scan is too short to gain by skipping cells, and only finer codes count.
+VALUES_WORTH_SKIPPING = 2**18
 # The fewest cells are taken that leave within this factor of what the most would.
 NEARLY_THE_LEAST_SPREAD = 1.5
 
@@ -55,7 +57,8 @@ def _divide(
     """The cell of each row, or None if the points are too evenly spread to gain from cells."""
     sample = _encoded(sample_of(points, SAMPLED_ROWS_A_CELL * most_cells), measure, 1)
     seeds, spreads = sample.pick_seeds(most_cells)
-    if not spreads[-1] < SPREAD_WORTH_CELLS * spreads[0]:
+    worthwhile = SPREAD_WORTH_CELLS / (3 if points.size < VALUES_WORTH_SKIPPING else 1)
+    if not spreads[-1] < worthwhile * spreads[0]:
         return None
     cells = int(np.argmax(spreads <= NEARLY_THE_LEAST_SPREAD * spreads[-1])) + 1
     labels = np.empty(len(points), np.uint8)

@@ -103,13 +103,12 @@ static void measure_alone(Group *group, Collector *collector, Span span, size_t 
     offer(collector, sums, rows_at(span, position), present);
 }
 
-static void estimate_and_measure(Group *group, const Party *party, size_t query, Span stripe) {
-  Collector *collector = party->collectors[query];
+static void estimate_and_measure(Group *group, Collector *collector, Span stripe) {
   int32_t rows[STRIPE + VI_LANES], words[STRIPE + VI_LANES], scratch[STRIPE + VI_LANES];
   Shortlist list = {rows, words, 0, 0};
   for (size_t position = stripe.start; position < stripe.stop; position += BLOCK) {
     vi some = rows_at(stripe, position);
-    Lanes lanes = admitted(collector, some, wanted_lanes(party, query, stripe, position));
+    Lanes lanes = admitted(collector, some, first_lanes(stripe.stop - position));
     vi_store_chosen(rows + list.count, some, lanes);
     list.count += count_bits(lanes);
   }
@@ -121,9 +120,9 @@ static void estimate_and_measure(Group *group, const Party *party, size_t query,
 void measure_stripe(Group *group, const Party *party, Span stripe) {
   size_t dims = group->data->points.dims;
   // Few queries share too little of the cost of transposing.
-  if (party->count <= 2 && can_estimate(group))
+  if (party->count <= (group->in_floats ? 8 : 2) && can_estimate(group) && !party->wants)
     for (size_t query = 0; query < party->count; query++)
-      estimate_and_measure(group, party, query, stripe);
+      estimate_and_measure(group, party->collectors[query], stripe);
   else if (party->count == 1)
     for (size_t position = stripe.start; position < stripe.stop; position += BLOCK)
       measure_alone(group, party->collectors[0], stripe, position,

@@ -1,9 +1,11 @@
 // A second screen, for one query. An *estimate* adds the terms of the one distance in the order
 // that suits a C-ordered row, which needs no transposing. It is then within dims * 2^-52 of the
 // true sum, relatively, and that is well inside the slack of the collector's own screen.
+// Float32 data is estimated in float32, with the further doubt that doubt_of allows for.
 #include <float.h>
 
 #include "scan_group.h"
+#include "simd/floats.h"
 
 INLINE vd across_lanes(Form form, vd rows[VD_LANES]) {
   vd_transpose(rows);
@@ -40,14 +42,50 @@ INLINE void add_axes(Form form, Dtype dtype, bool directions, const Collector *c
   }
 }
 
+// Starts the partial sums in float32, with the first axes in whole vectors. Returns their count.
+INLINE size_t add_float_axes(Form form, bool directions, const float *query, const Gathered *rows,
+                             Partials *partials) {
+  enum { ROWS = vf_PARTS == 1 ? VD_LANES : VD_LANES / 2 }; // as many as the registers hold
+  size_t end = form.dims / VF_LANES * VF_LANES;
+  UNROLL
+  for (int first = 0; first < VD_LANES; first += ROWS) {
+    vf sums[ROWS], squares[ROWS];
+    UNROLL
+    for (int i = 0; i < ROWS; i++)
+      sums[i] = squares[i] = vf_set(0);
+    for (size_t axis = 0; axis < end; axis += VF_LANES) {
+      const float *values = (const float *)rows->values + axis;
+      vf asked = vf_load(query + axis);
+      UNROLL
+      for (int i = 0; i < ROWS; i++) {
+        PREFETCH((const void *)((size_t)values + rows->later[first + i] * sizeof(float)));
+        vf some = vf_load(values + rows->offsets[first + i]), gaps = vf_sub(some, asked);
+        sums[i] = directions             ? vf_add_product(sums[i], some, asked)
+                  : form.power == SQUARE ? vf_add_product(sums[i], gaps, gaps)
+                                         : vf_add_product(sums[i], vf_abs(gaps), vf_set(1));
+        if (directions)
+          squares[i] = vf_add_product(squares[i], some, some);
+      }
+    }
+    UNROLL
+    for (int i = 0; i < ROWS; i++) {
+      partials->sums[first + i] = vf_fold(sums[i]);
+      if (directions)
+        partials->squares[first + i] = vf_fold(squares[i]);
+    }
+  }
+  return end;
+}
+
 // NaN for a direction whose length cannot be trusted.
 INLINE vd estimate(Form form, Dtype dtype, bool directions, const Collector *collector,
-                   const Gathered *rows) {
+                   const float *float_query, const Gathered *rows) {
   Partials partials;
   UNROLL
   for (int row = 0; row < VD_LANES; row++)
     partials.sums[row] = partials.squares[row] = vd_set(0);
-  size_t axis = 0;
+  bool in_floats = dtype == FLOAT32 && float_query;
+  size_t axis = in_floats ? add_float_axes(form, directions, float_query, rows, &partials) : 0;
   for (; axis + VD_LANES <= form.dims; axis += VD_LANES) {
     if (axis * dtype_size(dtype) % CACHE_LINE == 0)
       prefetch_later(rows, dtype, axis);
@@ -62,16 +100,21 @@ INLINE vd estimate(Form form, Dtype dtype, bool directions, const Collector *col
     return sums;
   vd squares = across_lanes(form, partials.squares);
   vd chords = vd_sub(vd_set(2), vd_div(vd_add(sums, sums), vd_sqrt(squares)));
-  return vd_blend(safely_squared(squares), vd_set(NAN), vd_abs(chords));
+  Lanes trusted = safely_squared(squares);
+  if (in_floats)
+    trusted &= vd_le(vd_set(0x1p-80), squares);
+  return vd_blend(trusted, vd_set(NAN), vd_abs(chords));
 }
 
 INLINE void estimate_all(Form form, Dtype dtype, bool directions, const Group *group,
                          const Collector *collector, const Shortlist *list, size_t stop) {
   Source raw = {group->data->points, false};
+  const float *float_query =
+      group->in_floats ? group->float_queries + (collector->query - group->queries) : NULL;
   for (size_t start = list->done; start < stop; start += VD_LANES) {
     Gathered rows;
     gather(&rows, &raw, list->rows, start, list->count - start);
-    vd sums = estimate(form, dtype, directions, collector, &rows);
+    vd sums = estimate(form, dtype, directions, collector, float_query, &rows);
     // A sum that is not finite says nothing, and is marked by its sign.
     vd marked[2] = {vd_blend(vd_le(sums, vd_set(DBL_MAX)), vd_set(-1), sums), vd_set(0)};
     int32_t words[VI_LANES];
@@ -107,13 +150,33 @@ static void keep_words_at_most(Shortlist *list, int32_t limit) {
   list->count = kept;
 }
 
+// Either of an estimate and its sum is at most the other times `factor`, plus `more`, apart from
+// what the collector's slack covers.
+typedef struct {
+  double factor, more;
+} Doubt;
+
+// In float32, a lane's sum has a rounding of 2^-24 for each of its terms and three more, and a
+// term may underflow. The squared chord of two directions comes from their product and a length,
+// whose roundings move it by three times as much, and not relatively. In float64 those, and the
+// unit vectors' own, leave under dims * 2^-50.
+static Doubt doubt_of(const Group *group) {
+  double dims = (double)group->data->points.dims;
+  double rounding = group->in_floats ? (dims / VF_LANES + 4) * 0x1p-23 : 0;
+  if (group->data->directions)
+    return (Doubt){1, 2 * rounding + dims * 0x1p-49};
+  return (Doubt){1 + rounding, group->in_floats ? dims * 0x1p-124 : 0};
+}
+
+INLINE double at_worst(const Screen *screen, Doubt doubt, double sum) {
+  return bound_above(screen, sum * doubt.factor + doubt.more);
+}
+
 void drop_by_estimates(const Group *group, const Collector *collector, Shortlist *list,
                        int32_t *scratch) {
   const Screen *screen = &collector->screen;
-  // The squared chord of two directions comes from their product, whose rounding is not relative
-  // to it. That, the lengths' and the unit vectors' own leave under dims * 2^-50.
-  double doubt = group->data->directions ? (double)group->data->points.dims * 0x1p-49 : 0;
-  double bound = bound_above(screen, GREATER(collector->bound, 0) + doubt);
+  Doubt doubt = doubt_of(group);
+  double bound = at_worst(screen, doubt, GREATER(collector->bound, 0));
   keep_words_at_most(list, (int32_t)(bits_of(bound) >> 32));
   list->done = 0;
   if (collector->request->goal != NEAREST || list->count <= round_up(collector->wanted, VD_LANES))
@@ -123,6 +186,6 @@ void drop_by_estimates(const Group *group, const Collector *collector, Shortlist
     return;
   double kth =
       double_of((uint64_t)(select_word(list->words, list->count, rank, scratch) + 1) << 32);
-  bound = bound_above(screen, bound_above(screen, kth + doubt) + doubt);
+  bound = at_worst(screen, doubt, at_worst(screen, doubt, kth));
   keep_words_at_most(list, (int32_t)(bits_of(bound) >> 32));
 }

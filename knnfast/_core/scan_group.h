@@ -18,8 +18,10 @@ typedef struct {
   size_t count;
   Collector *collectors;
   double *queries; // [query][axis], placed for the metric
-  double *blocks;  // room for blocks_at_once float64 blocks
-  size_t work;     // since the watch was last asked
+  float *float_queries;
+  bool in_floats; // whether estimates are made in float32, from those
+  double *blocks; // room for blocks_at_once float64 blocks
+  size_t work;    // since the watch was last asked
   bool interrupted;
   bool suspect; // a sum was not finite, where the data is unchecked
 } Group;

@@ -22,7 +22,8 @@ struct Sieve {
 
 // A member that is not guessing measures its shortlist at this length, to tighten its bound.
 enum { SHORT_LIST = 4 * BLOCK };
-enum { WINDOW_BYTES = 1 << 19 }; // half of a usual L2 cache
+enum { DIMS_WORTH_ESTIMATES = 48 }; // for rows that are likely to be measured too
+enum { WINDOW_BYTES = 1 << 19 };    // half of a usual L2 cache
 
 INLINE size_t shortlist_room(const Screener *screener) {
   return (round_up(screener->longest + STRIPE, BLOCK) | BLOCK) + 2 * BLOCK;
@@ -135,8 +136,11 @@ static void open_shortlist(Screener *screener, size_t member) {
   const int32_t *order = screener->codes->order;
   for (size_t i = 0; order && i < sieve->list.count; i++)
     sieve->list.rows[i] = order[sieve->list.rows[i]];
-  size_t kept = round_up(sieve->collector->wanted, VD_LANES);
-  sieve->estimating = can_estimate(screener->group) && kept && sieve->list.count > 2 * kept;
+  const Group *group = screener->group;
+  size_t kept = sieve->guessing ? round_up(sieve->collector->wanted, VD_LANES) : 0;
+  sieve->estimating = group->request->goal == NEAREST && can_estimate(group) &&
+                      group->data->points.dims >= DIMS_WORTH_ESTIMATES &&
+                      sieve->list.count > kept + (group->in_floats ? kept / 2 : kept);
 }
 
 static void read_shortlist(Screener *screener, Sieve *sieve, size_t stop) {
@@ -214,7 +218,11 @@ static void review(Screener *screener, size_t member, Span stripe) {
   size_t wanted = sieve->collector->wanted, size = stripe.stop - stripe.start;
   if (sieve->guessing)
     guess_from_shortlist(screener, member);
-  size_t many = sieve->guessing ? 2 * size / 3 + wanted : size / 4;
+  const Group *group = screener->group;
+  bool estimates_are_cheap = group->in_floats && group->request->goal == NEAREST &&
+                             group->data->points.dims >= DIMS_WORTH_ESTIMATES;
+  size_t many = estimates_are_cheap ? size - size / 8 : sieve->guessing ? 2 * size / 3 : size / 4;
+  many += sieve->guessing ? wanted : 0;
   if (sieve->list.count > many &&
       (size_t)sieve->list.rows[sieve->list.count - many - 1] >= stripe.start) {
     size_t start = count_at_most(sieve->list.rows, sieve->list.count, (int32_t)stripe.start - 1);

@@ -97,10 +97,22 @@ static void screen_cells(Screener *screener, double *to_centres) {
     }
 }
 
+// Estimates allow for the rounding of a unit vector, but not for that of any other query.
+static bool round_queries(Group *group) {
+  const Points *points = &group->data->points;
+  if (points->dtype != FLOAT32 || points->dims > MOST_CODED_DIMS || !can_estimate(group))
+    return false;
+  int rounded = 0;
+  for (size_t i = 0, end = group->count * points->dims; i < end; i++)
+    rounded |= (group->float_queries[i] = (float)group->queries[i]) != group->queries[i];
+  return !rounded || group->data->directions;
+}
+
 static Status begin_group(Group *group, size_t start) {
   size_t dims = group->data->points.dims;
   Status status = SUCCESS;
   read_rows(&group->share->queries, start, start + group->count, group->queries);
+  group->in_floats = round_queries(group);
   for (size_t i = 0; i < group->count && status == SUCCESS; i++)
     status = collector_begin(&group->collectors[i], group->queries + i * dims, start + i);
   return status;
@@ -118,6 +130,7 @@ Status TARGETED(scan)(const Source *data, const Codes *codes, const Request *req
   FILL_ARENA(arena, {
     group.collectors = take(&arena, most * sizeof(Collector));
     group.queries = take(&arena, most * dims * sizeof(double));
+    group.float_queries = take(&arena, most * dims * sizeof(float));
     group.blocks = take(&arena, blocks_at_once(dims) * BLOCK * dims * sizeof(double));
     if (codes) {
       to_centres = take(&arena, codes->cell_count * round_up(most, BLOCK) * sizeof(double));

@@ -1,5 +1,6 @@
-"""The screen never changes an answer: with every tile, it equals the direct scan bit for bit."""
+"""The screen never changes an answer: with every tile, it equals the direct scan and the tree."""
 
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -13,6 +14,7 @@ from knnfast._core.base import TARGETS
 from knnfast._core.scan import tiles
 from knnfast._metrics import resolve_metric
 from knnfast._scan import ScanEngine
+from knnfast._tree import TreeEngine
 from tests import awkward
 from tests.awkward import instruction_set, outcome
 
@@ -67,6 +69,16 @@ KINDS = awkward.KINDS | {
     "constant rows": _constant_rows,
     "alike at first": _alike_at_first,
     "extreme bytes": lambda rng, shape: rng.choice(np.array([1, 255], "uint8"), shape),
+    "float32, offset": lambda rng, shape: (1000 + rng.random(shape)).astype("float32"),
+    "float32, near ties": lambda rng, shape: (
+        rng.integers(1, 3, shape) + 2.0**-22 * rng.integers(0, 3, shape)
+    ).astype("float32"),
+    "float32, any scale": lambda rng, shape: (
+        rng.normal(size=shape) * rng.choice([1e-41, 1e-22, 1e-12, 1e18, 1e37])
+    ).astype("float32"),
+    "float32, mixed scales": lambda rng, shape: (
+        rng.normal(size=shape) * 10.0 ** rng.choice([-30, -22, 0, 19], (shape[0], 1))
+    ).astype("float32"),
     "float64's limits": lambda rng, shape: 1.7e308 * rng.choice([-1, 1e-3, 0.5, 1], shape),
 }
 METRICS = ["euclidean", "euclidean", "sqeuclidean", "cosine", "manhattan"]
@@ -85,14 +97,15 @@ def screened_engines(data, measure):
 
 def assert_screens_agree(data, metric, search):
     data, measure = as_points(data, "data"), resolve_metric(metric, None)
-    expected = outcome(lambda: search(ScanEngine(data, measure, queries=1), measure))
+    expected = outcome(lambda: search(TreeEngine(data, measure), measure))
+    assert outcome(lambda: search(ScanEngine(data, measure, queries=1), measure)) == expected
     for engine in screened_engines(data, measure):
         assert outcome(lambda engine=engine: search(engine, measure)) == expected
 
 
 def draw_case(kind, seed):
     rng = np.random.default_rng(seed)
-    rows, dims = rng.choice([129, 515, 1100, 2500]), rng.choice([1, 3, 8, 16, 21, 70])
+    rows, dims = rng.choice([129, 515, 1100, 2500]), rng.choice([1, 3, 8, 16, 21, 48, 70, 93])
     points = as_points(KINDS[kind](rng, (rows + rng.choice([1, 5, 43]), dims)), "points")
     data, queries = points[:rows], points[rows:]
     if rng.random() < 0.3:
@@ -155,6 +168,18 @@ def test_very_many_columns(kind, dims, metric):
         metric,
         lambda engine, measure: _queries.nearest(engine, measure, points[129:], 3),
     )
+
+
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind.startswith("float32")])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])
+@pytest.mark.parametrize("nudge", [0, 1e-9])
+def test_float32_estimates(kind, metric, nudge):
+    rng = np.random.default_rng(0)
+    for dims in (16, 48, 75, 200):
+        points = KINDS[kind](rng, (604, dims))
+        queries = points[600:].astype(float) * (1 + nudge)
+        search = partial(_queries.nearest, queries=queries, k=5)
+        assert_screens_agree(points[:600], metric, search)
 
 
 @pytest.mark.parametrize("shift", [3, 1e3])
