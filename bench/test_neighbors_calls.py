@@ -12,7 +12,8 @@ FAMILY = Family(
     worst=None,
     method="From raw input to the answer, with each package's defaults. *Narrow* is 20,000 x 4 and "
     "*wide* is 5,000 x 30, both Gaussian clusters; *places* is 30,000 latitudes and longitudes. "
-    "There are 2,000 queries. scikit-learn-intelex runs the calls that it has.",
+    "There are 2,000 queries. The wide radius takes in two thirds of the rows. "
+    "scikit-learn-intelex runs the calls that it has.",
 )
 MODULES = {
     OURS: "knnfast.neighbors",
