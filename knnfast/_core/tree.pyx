@@ -61,6 +61,17 @@ cdef size_t stride_for(size_t count) noexcept:
     return ((count + 2 * BLOCK - 1) // BLOCK | 1) * BLOCK
 
 
+cdef void touch_pages(
+    const CSplitter *splitter, int side, size_t start, size_t stop
+) noexcept nogil:
+    """Fault in memory for the first split, which can be neither shared out nor interrupted."""
+    cdef size_t row, axis
+    for row in range(start, stop, 1024):
+        splitter.rows[side][row] = 0
+        for axis in range(splitter.source.dims):
+            splitter.sketches[side][axis * splitter.stride + row] = 0
+
+
 cdef class Splitter:
     """Arranges the rows of ``source``. It can work in memory that a tree will later fill."""
 
@@ -91,6 +102,7 @@ cdef class Splitter:
     def sketch(self, size_t start, size_t stop):
         with nogil:
             sketch_points_on(target())(&self.splitter, self.depth, start, stop)
+            touch_pages(&self.splitter, 1 - self.depth % 2, start, stop)
 
     def split(self, int depth, int last_depth, size_t start, size_t stop):
         with nogil:
