@@ -5,7 +5,7 @@ running after an error, and a forked child inherits no pool.
 """
 
 import os
-import threading
+from _thread import LockType, allocate_lock, start_new_thread
 from collections.abc import Callable
 from time import perf_counter
 
@@ -71,8 +71,8 @@ class _Job:
     def __init__(self, work: Work, start: int, count: int, workers: int, step: int) -> None:
         self.work, self.next, self.count, self.step = work, start, count, step
         self.workers = workers
-        self.lock = threading.Lock()
-        self.helpers: list[threading.Thread] = []
+        self.lock = allocate_lock()
+        self.helpers: list[LockType] = []  # each holds its lock while it works
         self.errors: list[BaseException] = []
 
     def run(self, seconds: float) -> None:
@@ -82,6 +82,7 @@ class _Job:
         except BaseException as error:
             self.errors.insert(0, error)
             self._join()
+        del self.work  # a helper that has yet to start must not keep the arrays alive
         if self.errors:
             try:
                 raise self.errors[0]
@@ -89,26 +90,28 @@ class _Job:
                 self.errors.clear()  # the traceback refers back to this job
 
     def _join(self) -> None:
-        for helper in self.helpers:
-            if helper.ident is not None:
-                helper.join()
+        with self.lock:
+            self.next = self.count  # nothing is left for a helper that starts late
+        for working in self.helpers:
+            with working:
+                pass
 
-    def _help(self, seconds: float) -> None:
-        try:
-            self._take_chunks(seconds, hiring=False)
-        except BaseException as error:
-            self.errors.append(error)
+    def _help(self, seconds: float, working: LockType) -> None:
+        with working:
+            try:
+                self._take_chunks(seconds, hiring=False)
+            except BaseException as error:
+                self.errors.append(error)
 
     def _hire(self, seconds: float) -> None:
         remaining = self.count - self.next
         worthwhile = int(remaining * seconds / SECONDS_WORTH_A_THREAD)
         wanted = min(self.workers, worthwhile, -(-remaining // self.step))
         while len(self.helpers) + 1 < wanted:
-            self.helpers.append(
-                threading.Thread(target=self._help, args=(seconds,), name="knnfast")
-            )
+            self.helpers.append(allocate_lock())
             try:
-                self.helpers[-1].start()
+                # threading would wait for the thread to start: for ever, if it runs out of memory.
+                start_new_thread(self._help, (seconds, self.helpers[-1]))
             except RuntimeError:  # the system has no more threads to give
                 self.workers = wanted = len(self.helpers)
 
