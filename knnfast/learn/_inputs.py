@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from knnfast._checks import as_points
+from knnfast._checks import MOST_ROWS, as_points
 from knnfast._core.labels import group_alike
 from knnfast.learn._types import Floats, Integers
 
@@ -30,6 +30,8 @@ def _check_columns(array: NDArray[Any], name: str) -> None:
             f"{name} must hold one value, or one row of values, for each row of data, "
             f"but its shape is {array.shape}"
         )
+    if len(array) > MOST_ROWS:
+        raise ValueError(f"{name} has {len(array):,} rows, but the limit is {MOST_ROWS:,}")
 
 
 def as_numbers(values: ArrayLike, name: str) -> Floats:
