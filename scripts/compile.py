@@ -18,6 +18,7 @@ from pathlib import Path
 
 # ISO C11 with no variable-length arrays is what MSVC takes.
 STRICT = ["-std=c11", "-D_DEFAULT_SOURCE", "-Wpedantic", "-Wvla", "-Wall", "-Wextra", "-Werror"]
+STRICT += ["-Wno-missing-field-initializers"]  # C fills them with zeros, and the kernels mean that
 
 
 def main(cpu: str, compiler: str, *flags: str) -> int:

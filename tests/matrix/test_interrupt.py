@@ -1,12 +1,12 @@
 import _thread
 import signal
-import threading
 
 import numpy as np
 import pytest
 
 from knnfast import _long_lines, _pairwise, _select, cdist, select_k
 from knnfast._threads import run_chunks
+from tests.hardening.threads import threads_at_work
 
 ONES = np.ones((2000, 64))
 JOBS = {
@@ -28,7 +28,7 @@ def ctrl_c_raises():
 @pytest.mark.parametrize("job", JOBS)
 def test_ctrl_c_leaves_most_of_the_work_undone(monkeypatch, job):
     module, call = JOBS[job]
-    shares, threads = [], threading.active_count()
+    shares = []
 
     def run_and_interrupt(work, count, *rest):
         def watched(start, stop):
@@ -43,4 +43,4 @@ def test_ctrl_c_leaves_most_of_the_work_undone(monkeypatch, job):
     with pytest.raises(KeyboardInterrupt):
         call()
     assert sum(shares) < 0.5
-    assert threading.active_count() == threads
+    assert not threads_at_work()

@@ -1,0 +1,74 @@
+"""Every way into the compiled core, as a function of the data and the queries."""
+
+import numpy as np
+
+import knnfast
+from knnfast import Index, KDTree
+
+
+def as_lists(result):
+    """A result in a form that ``==`` compares whole."""
+    if isinstance(result, tuple | list):
+        return [as_lists(part) for part in result]
+    return result.tolist() if isinstance(result, np.ndarray | np.generic) else result
+
+
+def some(data, most):
+    return min(len(data), most)
+
+
+def reach(data):
+    """A radius that takes in a few rows."""
+    return float(np.sort(knnfast.cdist(data[:1], data[:30])[0])[:2].max()) / 2
+
+
+def labels(data):
+    return np.arange(len(data)) % 3
+
+
+def after_updates(data, queries):
+    index = Index(data)
+    index.remove(index.add(queries)[::2])
+    return index.knn(queries, some(data, 3))
+
+
+def searches(algorithm):
+    def index(data, **options):
+        return Index(data, algorithm=algorithm, **options)
+
+    def knn(data, queries, most=1, **options):
+        return knnfast.knn(data, queries, some(data, most), algorithm=algorithm, **options)
+
+    calls = {
+        "knn": lambda x, q: knn(x, q, 3),
+        "knn of one": lambda x, q: index(x).knn(q[-1]),
+        "knn with large k": lambda x, q: knn(x, q, 100),
+        "knn of own rows": lambda x, q: index(x).knn(k=some(x[1:], 2)) if len(x) > 1 else [],
+        "manhattan": lambda x, q: knn(x, q, metric="manhattan"),
+        "cosine": lambda x, q: knn(x, q, metric="cosine"),
+        "cubes": lambda x, q: knn(x, q, p=3),
+        "periodic": lambda x, q: knn(x, q, boxsize=256),
+        "radius": lambda x, q: index(x).radius(q, reach(x)),
+        "count": lambda x, q: index(x).count(q, reach(x)),
+        "pairs": lambda x, q: index(q).pairs(reach(x)),
+        "box": lambda x, q: index(x).box(q[-1], np.inf),
+    }
+    return {f"{name} by {algorithm}": call for name, call in calls.items()}
+
+
+CALLS = {
+    **searches("kd_tree"),
+    **searches("brute"),
+    "auto": lambda x, q: knnfast.knn(x, q),
+    "updates": after_updates,
+    "cdist": lambda x, q: knnfast.cdist(q, x),
+    "cdist turned": lambda x, q: knnfast.cdist(x, q, "chebyshev"),
+    "cdist of directions": lambda x, q: knnfast.cdist(q, x, "cosine"),
+    "select in rows": lambda x, q: knnfast.select_k(x, some(x[0], 2)),
+    "select in columns": lambda x, q: knnfast.select_k(x, some(x, 40), axis=0, largest=True),
+    "select in all": lambda x, q: knnfast.select_k(x.reshape(-1), some(x, 5)),
+    "classify": lambda x, q: knnfast.classify(x, labels(x), q, some(x, 3), scale="minmax"),
+    "regress": lambda x, q: knnfast.regress(x, x[:, 0], q, some(x, 3)),
+    "ball": lambda x, q: KDTree(x).query_ball_point(q, reach(x), return_sorted=True),
+    "count_neighbors": lambda x, q: KDTree(x).count_neighbors(KDTree(q), [0, reach(x)]),
+}
