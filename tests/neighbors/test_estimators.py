@@ -3,7 +3,6 @@ import io
 import pickle
 import subprocess
 import sys
-import threading
 import warnings
 
 import joblib
@@ -180,7 +179,7 @@ def test_frames_of_mixed_columns(last):
 
 def test_n_jobs_limits_the_build_and_the_vote(monkeypatch):
     monkeypatch.setenv("KNNFAST_NUM_THREADS", "4")
-    monkeypatch.setattr(threading.Thread, "start", lambda _: pytest.fail("a thread was started"))
+    monkeypatch.setattr("knnfast._threads.start_new_thread", lambda *_: pytest.fail("a thread"))
     data = np.random.default_rng(0).random((200_000, 2))
     predicted = ours.KNeighborsRegressor(1, n_jobs=1).fit(data, data[:, 0]).predict(data)
     assert_array_equal(predicted, data[:, 0])
