@@ -37,7 +37,7 @@ ODD_VALUES = [
     np.full(40, 255, np.uint8).view(bool),
     np.zeros(40, "f8,f8"),
     np.ma.masked_less(DATA, 0.5),
-    np.broadcast_to(0.5, (TOO_MANY, 2)),
+    np.broadcast_to(0.5, (2**55, 2)),  # too large to copy, or to read
 ]
 
 USUAL = {
