@@ -233,24 +233,19 @@ static Status report(const Collector *collector, size_t own, size_t count, size_
   return overflowed ? DISTANCE_OVERFLOW : SUCCESS;
 }
 
-Status collector_repeat(Collector *collector, size_t slot) {
+static Status finish_nearest(Collector *collector) {
+  if (cuts_by_sums(collector) &&
+      collector->count > GREATER(round_up(collector->wanted, VI_LANES), 2 * VI_LANES))
+    cut_by_sums(collector);
+  keep_nearest(collector);
   const Request *request = collector->request;
-  collector->slot = slot;
-  size_t k = request->k, own = own_place(collector);
+  size_t k = request->k, slot = collector->slot, own = own_place(collector);
   size_t found = LESSER(collector->count - (own < collector->count), k);
   for (size_t i = slot * k + found; i < (slot + 1) * k; i++) {
     request->distances[i] = INFINITY;
     request->indices[i] = MISSING;
   }
   return report(collector, own, found, slot * k);
-}
-
-static Status finish_nearest(Collector *collector) {
-  if (cuts_by_sums(collector) &&
-      collector->count > GREATER(round_up(collector->wanted, VI_LANES), 2 * VI_LANES))
-    cut_by_sums(collector);
-  keep_nearest(collector);
-  return collector_repeat(collector, collector->slot);
 }
 
 static Status finish_count(Collector *collector) {

@@ -48,7 +48,6 @@ typedef struct {
 #define collector_confirm TARGETED(collector_confirm)
 #define collector_cut TARGETED(collector_cut)
 #define collector_finish TARGETED(collector_finish)
-#define collector_repeat TARGETED(collector_repeat)
 
 // An open collector serves any number of queries in turn.
 void collector_open(Collector *collector, const Request *request, const Points *data);
@@ -70,9 +69,6 @@ void collector_cut(Collector *collector);
 
 // Writes the query's answer to its slot.
 Status collector_finish(Collector *collector);
-
-// Writes the nearest rows just found to another slot, which has an equal query and radius.
-Status collector_repeat(Collector *collector, size_t slot);
 
 INLINE Lanes unmasked(const Request *request, vi rows, Lanes lanes) {
   if (request->mask) {

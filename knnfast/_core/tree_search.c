@@ -5,6 +5,7 @@
 
 enum {
   SMALLEST_WAVE = 4,
+  ANSWERED_BITS = 13,
   LONGEST_REST = 32,  // waves' worth of lone searches, after waves that answered few queries
   LEAST_GUESSED = 24, // for smaller k, distances vary too much from one query to the next
 };
@@ -77,11 +78,46 @@ typedef struct {
   const Tree *tree;
   const Batch *batch;
   Collector collector;
-  double *query, *previous;
-  bool holds_previous;        // whether the collector still has the answer for `previous`
+  double *query;
   double guess, guess_factor; // the next query's bound, from the last one's
+  // Where the data repeats itself so do the queries, and ties make them slow. From the first such
+  // query on, this has one more than the position of a recent one for each hash.
+  uint32_t *answered;
   size_t work;
 } Searcher;
+
+INLINE uint32_t *answered_like(const Searcher *searcher) {
+  uint64_t hash = 0;
+  for (size_t axis = 0; axis < searcher->tree->points.dims; axis++)
+    hash = (hash ^ hash >> 29 ^ bits_of(searcher->query[axis]) >> 32) * 0x9e3779b97f4a7c15;
+  return searcher->answered + (hash >> (64 - ANSWERED_BITS));
+}
+
+// Copies the answer of an equal query to the slot, if one is known that serves.
+static bool copy_answer(const Searcher *searcher, size_t slot) {
+  const Request *request = searcher->collector.request;
+  size_t known = *answered_like(searcher), k = request->k;
+  if (!known--)
+    return false;
+  for (size_t axis = 0; axis < searcher->tree->points.dims; axis++)
+    if (coordinate(&searcher->batch->queries, known, axis) != searcher->query[axis])
+      return false;
+  size_t other = slot_of(searcher->batch, known), last = other * k + k - 1;
+  // Two rows have the same answer if both lose to k lower copies of themselves.
+  if (request->skip == SKIP_OWN_ROW &&
+      (request->distances[last] > 0 || (size_t)request->indices[last] >= LESSER(slot, other)))
+    return false;
+  memcpy(request->distances + slot * k, request->distances + other * k, k * sizeof(double));
+  memcpy(request->indices + slot * k, request->indices + other * k, k * sizeof(intptr_t));
+  return true;
+}
+
+static void remember_answer(Searcher *searcher, size_t position) {
+  if (!searcher->answered)
+    searcher->answered = calloc((size_t)1 << ANSWERED_BITS, sizeof *searcher->answered);
+  if (searcher->answered)
+    *answered_like(searcher) = (uint32_t)position + 1;
+}
 
 static Status search_alone(Searcher *searcher, size_t place) {
   const Tree *tree = searcher->tree;
@@ -90,13 +126,9 @@ static Status search_alone(Searcher *searcher, size_t place) {
   size_t slot = slot_of(searcher->batch, position);
   double *query = searcher->query;
   read_point(&searcher->batch->queries, position, query);
-  if (searcher->holds_previous && query[0] == searcher->previous[0] &&
-      !memcmp(query, searcher->previous, dims * sizeof *query))
-    return collector_repeat(collector, slot);
-  searcher->query = searcher->previous;
-  searcher->previous = query;
-  searcher->holds_previous =
-      collector->request->goal == NEAREST && !collector->request->radius_step;
+  searcher->work += collector->wanted / BLOCK + 1;
+  if (searcher->answered && copy_answer(searcher, slot))
+    return SUCCESS;
 
   Status status = collector_begin(collector, query, slot);
   if (status != SUCCESS)
@@ -109,6 +141,9 @@ static Status search_alone(Searcher *searcher, size_t place) {
       break;
   }
   searcher->work += collector->count;
+  if (collector->careful && !collector->request->radius_step &&
+      searcher->batch->queries.count > WAVE)
+    remember_answer(searcher, position);
   bool is_guide = collector->screen.fidelity != LOWER_BOUNDS && collector->bound > 0;
   searcher->guess = is_guide ? collector->bound * searcher->guess_factor : INFINITY;
   return collector_finish(collector);
@@ -125,13 +160,13 @@ static double guess_factor(const Request *request, const Screen *screen, size_t 
 Status TARGETED(search_tree)(const Tree *tree, const Request *request, const Batch *batch,
                              size_t *next, size_t stop) {
   size_t dims = tree->points.dims, place = *next;
-  double *buffers = malloc(2 * dims * sizeof *buffers);
-  if (!buffers)
+  double *query = malloc(dims * sizeof *query);
+  if (!query)
     return OUT_OF_MEMORY;
   Searcher searcher = {.tree = tree,
                        .batch = batch,
-                       .query = buffers,
-                       .previous = buffers + dims,
+                       .query = query,
+
                        .guess = INFINITY};
   Collector *collector = &searcher.collector;
   collector_open(collector, request, &tree->points);
@@ -146,7 +181,6 @@ Status TARGETED(search_tree)(const Tree *tree, const Request *request, const Bat
     if (wave && place >= resting_until) {
       count = LESSER(WAVE, stop - place);
       lone = search_wave(wave, place, count, &searcher.work);
-      searcher.holds_previous = false;
       rest = count_bits(lone) > WAVE / 4 ? LESSER(4 * rest + 2, LONGEST_REST) : 0;
       resting_until = place + count + rest * WAVE;
     }
@@ -157,7 +191,8 @@ Status TARGETED(search_tree)(const Tree *tree, const Request *request, const Bat
   *next = place;
   wave_close(wave);
   collector_close(collector);
-  free(buffers);
+  free(searcher.answered);
+  free(query);
   return status;
 }
 

@@ -83,6 +83,8 @@ Wave *wave_open(const Tree *tree, const Batch *batch, Collector *collector) {
       collector->screen.fidelity != EXACT_SUMS || !tree->points.count)
     return NULL;
   size_t dims = tree->points.dims, share = (size_t)64 << LESSER(GREATER(dims, 3) - 2, 6);
+  // A call must stay short however wide the leaves are.
+  share = GREATER(LESSER(share, WORK_BUDGET / (dims * tree->leaf_size)), FANOUT);
   size_t room = WAVE * share + 2 * FANOUT;
   char *memory = malloc(CACHE_LINE + sizeof(Wave) + (2 * room + WAVE * dims) * sizeof(double));
   if (!memory)
@@ -367,7 +369,7 @@ INLINE size_t run_wave(Wave *wave, Form form, size_t place) {
     vectors = LESSER(2 * vectors, MOST_MINIMA / VI_LANES);
   }
   gather(wave, form, visits);
-  return visits.count + wave->count;
+  return (visits.count + wave->count) * (wave->tree.leaf_size / BLOCK);
 }
 
 INLINE int32_t position_of(const Gathered *gathered, size_t tag) {
