@@ -18,6 +18,8 @@ from knnfast._scan import ScanEngine, scan_seconds
 GROWTH = 1.5
 # Below this the engines differ by less than a probe would cost.
 ROWS_WORTH_A_PROBE = 2000
+# Real data costs a tree more than uniform points of its estimated dimension do.
+UNEVENNESS = 0.7
 PROBES, PROBE_NEIGHBOURS = 32, 8
 
 
@@ -29,7 +31,7 @@ def tree_is_faster(points: Points, measure: Measure, queries: float, k: int) -> 
     if dims <= 3 and queries == math.inf:  # as below, but small builds would feel the arithmetic
         return True
     to_code, a_query = scan_seconds(rows, dims, measure, queries)
-    to_build = 2e-5 + 5e-9 * rows * (dims + 1) * (rows / 1e5) ** 0.2
+    to_build = 2e-5 + 3.3e-9 * rows * (dims + 1) * (rows / 1e5) ** 0.2
     # The share of a scan's time that a search of the tree may take, and still make up for that.
     affordable = 1 - (to_build - to_code) / (queries * a_query) if queries else 0
     if affordable <= 0:
@@ -37,6 +39,7 @@ def tree_is_faster(points: Points, measure: Measure, queries: float, k: int) -> 
     limit = _even_dimension(rows, dims, measure, k) + math.log(affordable, GROWTH)
     if dims <= limit:
         return True
+    limit -= UNEVENNESS
     if rows < ROWS_WORTH_A_PROBE or _as_if_unrotated(2, dims) > limit:
         return False
     return _as_if_unrotated(filled_dimension(points, measure), dims) <= limit
@@ -44,11 +47,11 @@ def tree_is_faster(points: Points, measure: Measure, queries: float, k: int) -> 
 
 def _even_dimension(rows: int, dims: int, measure: Measure, k: int) -> float:
     """The dimension of uniform points at which both engines answer a query equally fast."""
-    dimension = 0.45 * math.log2(rows + 128) + 1.2 - 0.15 * math.log2(k)
+    dimension = 0.55 * math.log2(rows + 4000) + 0.7 - 0.15 * math.log2(k)
     if can_be_coded(measure, dims):
-        return dimension - (0.7 if measure.p == 1 else 0)
+        return dimension - (2 if measure.p == 1 else 0)
     # The scan is then unscreened, and the tree's boxes fit the largest gap best of all.
-    return dimension * (2.3 if measure.p == math.inf else 1.6 if measure.p >= 1 else 1)
+    return dimension * (1.75 if measure.p == math.inf else 1.5 if measure.p >= 1 else 1)
 
 
 def _as_if_unrotated(filled: float, dims: int) -> float:

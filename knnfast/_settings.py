@@ -4,11 +4,15 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from knnfast._checks import Points, as_choice, as_count, as_points
+from knnfast._checks import Points, as_choice, as_count, as_matrix, as_points, is_ready
+from knnfast._core.base import all_finite
 from knnfast._core.tree import SPLIT_RULES
 from knnfast._engines import ALGORITHMS, Engine, build_engine
 from knnfast._metrics import check_domain, resolve_metric, with_periods
-from knnfast._threads import check_workers
+from knnfast._threads import check_workers, run_chunks
+
+BYTES_WORTH_THREADS = 2**24
+SECONDS_TO_READ_A_BYTE = 3e-11
 
 
 class Settings:
@@ -45,9 +49,23 @@ class Settings:
 
     def points(self, values: ArrayLike, name: str, first_row: int = 0) -> Points:
         """Checked points that the metric can measure."""
-        points = as_points(values, name, first_row)
+        matrix = as_matrix(values, name)
+        points = matrix if self._is_fine(matrix) else as_points(matrix, name, first_row)
         check_domain(points, self.measure, name, first_row)
         return points
+
+    def _is_fine(self, matrix: Points) -> bool:
+        """The usual outcome of the check, on threads where the matrix is large enough for them."""
+        if matrix.nbytes < BYTES_WORTH_THREADS or not is_ready(matrix):
+            return False
+        outcomes: list[bool] = []
+        run_chunks(
+            lambda start, stop: outcomes.append(all_finite(matrix, start, stop)),
+            len(matrix),
+            self.workers,
+            SECONDS_TO_READ_A_BYTE * matrix.shape[1] * matrix.itemsize,
+        )
+        return all(outcomes)
 
     def build(self, points: Points, algorithm: str | None = None) -> Engine:
         algorithm = algorithm or self.algorithm

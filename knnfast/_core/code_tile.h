@@ -36,13 +36,15 @@ typedef struct {
 
 // The instruction sets that have a tile, slowest first.
 #if defined(__x86_64__) || defined(_M_X64)
-#define EVERY_TILE(of) of tile_portable, of tile_avx2, of tile_avx512, of tile_vnni, of tile_amx
+extern const CodeTile tile_portable, tile_avx2, tile_avx512, tile_vnni, tile_amx;
+#define EVERY_TILE &tile_portable, &tile_avx2, &tile_avx512, &tile_vnni, &tile_amx
 #elif defined(__aarch64__) || defined(_M_ARM64)
-#define EVERY_TILE(of) of tile_portable, of tile_neon, of tile_dot
+extern const CodeTile tile_portable, tile_neon, tile_dot;
+#define EVERY_TILE &tile_portable, &tile_neon, &tile_dot
 #else
-#define EVERY_TILE(of) of tile_portable
+extern const CodeTile tile_portable;
+#define EVERY_TILE &tile_portable
 #endif
-extern const CodeTile EVERY_TILE();
 
 // Whether AMX gives the scores that VNNI does on one tile. It needs the system's permission first.
 bool amx_agrees(void);

@@ -4,7 +4,7 @@
 #include "code_tile.h"
 #include "cpu.h"
 
-static const CodeTile *const CODE_TILES[] = {EVERY_TILE(&)};
+static const CodeTile *const CODE_TILES[] = {EVERY_TILE};
 
 // The tiles that a target allows are the first so many. The caller holds the GIL.
 static inline int usable_tiles(int target) {

@@ -85,10 +85,12 @@ static inline bool has_byte_products(void) { return true; }
 
 static inline bool has_byte_products(void) { return getauxval(AT_HWCAP) >> 20 & 1; }
 #elif defined(_WIN32)
-#include <windows.h>
+// Declared here, since windows.h defines macros such as ABSOLUTE.
+__declspec(dllimport) int __stdcall IsProcessorFeaturePresent(unsigned long feature);
 
 static inline bool has_byte_products(void) {
-  return IsProcessorFeaturePresent(PF_ARM_V82_DP_INSTRUCTIONS_AVAILABLE);
+  const unsigned long ARM_V82_DOT_PRODUCT = 43;
+  return IsProcessorFeaturePresent(ARM_V82_DOT_PRODUCT);
 }
 #else
 static inline bool has_byte_products(void) { return false; }

@@ -36,7 +36,7 @@ void take_screener(Screener *screener, Group *group, const Codes *codes, size_t 
   *screener = (Screener){
       .group = group,
       .codes = codes,
-      .longest = 8 * group->request->k + 2 * STRIPE,
+      .longest = 24 * group->request->k + 2 * STRIPE,
       .work = {.power = codes->power, .words = codes->words},
   };
   size_t word = sizeof(int32_t), room = shortlist_room(screener);

@@ -6,7 +6,7 @@
 enum {
   LARGEST_GROUP = 256,
   GROUP_BYTES = 1 << 23,
-  BYTES_A_RESULT = 128, // in the buffers of a collector and in a shortlist
+  BYTES_A_RESULT = 256, // in the buffers of a collector and in a shortlist
 };
 
 // The end of the group that starts at `start`. Groups are of much the same size.

@@ -76,6 +76,13 @@ def test_a_bad_value_is_refused_however_few_the_queries(dtype, metric, bad, quer
             knnfast.knn(data, np.ones((queries, 40)), metric=metric, **limits)
 
 
+def test_a_large_array_is_checked_on_threads():
+    data = np.ones((150_000, 32), "float32")
+    data[[70_001, 149_000], 3] = np.nan
+    with pytest.raises(ValueError, match="data has NaN in row 70001, column 3"):
+        knnfast.Index(data, workers=2)
+
+
 def test_a_file_is_not_loaded_whole(tmp_path):
     data = np.lib.format.open_memmap(tmp_path / "data.npy", "w+", "int32", (400_000, 32))
     data[123_456] = 1
