@@ -58,7 +58,7 @@ def as_array(values: ArrayLike, name: str) -> NDArray[Any]:
         if hasattr(values, "tocsr"):
             raise TypeError(f"{name} is sparse, but knnfast searches dense arrays; use .toarray()")
         if hasattr(values, "_baseclass") and np.ma.is_masked(values):  # np.ma is slow to import
-            refuse_first(np.ma.getmaskarray(values), name, "a masked value")
+            refuse_first(np.ma.getmaskarray(np.ma.asarray(values)), name, "a masked value")
     try:
         array = np.asarray(values)
     except ValueError as error:

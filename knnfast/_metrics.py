@@ -62,7 +62,7 @@ def check_domain(points: Points, measure: Measure, name: str, first_row: int = 0
     """Refuse the points that the metric cannot measure."""
     if measure.name == "cosine" and any_zero_row(points):
         fault = "a zero vector, which has no cosine distance,"
-        refuse_first(~points.any(axis=1), name, fault, first_row)
+        refuse_first(np.logical_not(points.any(axis=1)), name, fault, first_row)
     if measure.name == "haversine":
         if points.shape[1] != 2:
             raise ValueError(

@@ -53,7 +53,7 @@ def _runs_smoothly(queries: Points) -> bool:
         sample, following = queries[: 31 * step : step], queries[1 : 31 * step : step]
         near = np.abs(following - sample).max(axis=1)
         far = np.abs(sample[::-1] - sample).max(axis=1)
-    return np.count_nonzero(near < far / 32) > 24
+    return bool(np.count_nonzero(near < far / 32) > 24)
 
 
 class TreeEngine:
@@ -69,7 +69,8 @@ class TreeEngine:
     ) -> None:
         self._given = points.copy() if measure.name in ON_SPHERE else None
         source = _in_tree_dtype(placed(points, measure, workers))
-        self._count, self._dims = source.shape
+        self._count: int = len(source)
+        self._dims = source.shape[1]
         self._dtype = source.dtype
         self._fits_cache = source.nbytes <= CACHED_BYTES
         wanted = min(leaf_size or LEAF_SIZE, max(self._count, 1))
