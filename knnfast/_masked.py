@@ -13,7 +13,7 @@ from knnfast._results import Neighbors
 
 def hides_too_much(mask: NDArray[np.bool_], queries: int) -> bool:
     """Whether passing over the hidden rows would take longer than indexing the others."""
-    return queries >= 64 and np.count_nonzero(mask) < min(len(mask) / 8, 30 * queries)
+    return bool(queries >= 64 and np.count_nonzero(mask) < min(len(mask) / 8, 30 * queries))
 
 
 def nearest_shown(
