@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from knnfast._checks import VALUES_A_PASS, Points, as_k, as_mask, as_matrix, as_queries, as_radii
 from knnfast._mapped import nearest_in_file
+from knnfast._masked import hides_too_much, nearest_shown
 from knnfast._metrics import check_domain
 from knnfast._queries import Mask, Radii, nearest
 from knnfast._results import Neighbors
@@ -75,5 +76,8 @@ def _nearest_in_memory(
         with suppress(RuntimeError):  # the full check says what is wrong, if anything is
             scan = ScanEngine(matrix, measure, workers, count, unchecked=True)
             return nearest(scan, measure, queries, k, radii, mask, workers)
-    engine = settings.build_for(settings.points(matrix, "data"), count, k)
+    points = settings.points(matrix, "data")
+    if mask is not None and hides_too_much(mask, count):
+        return nearest_shown(points, measure, queries, k, radii, mask, workers)
+    engine = settings.build_for(points, count, k)
     return nearest(engine, measure, queries, k, radii, mask, workers)

@@ -16,6 +16,7 @@ from knnfast import _merge, _queries
 from knnfast._checks import Points
 from knnfast._core.base import Measure
 from knnfast._engines import Engine
+from knnfast._masked import hides_too_much, nearest_shown
 from knnfast._memory import require_memory
 from knnfast._queries import Mask, Radii
 from knnfast._results import MISSING, Hits, Neighbors
@@ -50,7 +51,12 @@ class Whole:
         self, queries: Points | None, k: int, radii: Radii, mask: Mask, workers: int | None
     ) -> Neighbors:
         radii, mask = self._own_radii(queries, radii), self._own_mask(mask)
-        found = _queries.nearest(self.engine, self._measure, queries, k, radii, mask, workers)
+        if mask is not None and hides_too_much(mask, len(mask if queries is None else queries)):
+            found = nearest_shown(
+                self.engine.points(), self._measure, queries, k, radii, mask, workers
+            )
+        else:
+            found = _queries.nearest(self.engine, self._measure, queries, k, radii, mask, workers)
         if self._rows is None:
             return found
         _merge.renumber(found, self._rows, workers)

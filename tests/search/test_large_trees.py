@@ -70,3 +70,22 @@ def test_a_tree_takes_its_points_and_16_bytes_each(dtype):
     assert len(index) == len(data)
     assert data.nbytes < at_rest <= allowed
     assert peak <= 2 * allowed
+
+
+@pytest.mark.parametrize("own_rows", [False, True])
+@pytest.mark.parametrize("shown", [0, 3, 40])
+def test_a_mask_that_shows_few_rows(shown, own_rows):
+    rng = np.random.default_rng(0)
+    data = rng.integers(0, 4, (900, 3))
+    queries, mask = None if own_rows else data[:200], rng.permutation(len(data)) < shown
+    expected = by_table(data, queries, 5, {}, mask)
+    np.testing.assert_array_equal(knnfast.knn(data, queries, 5, mask=mask), expected)
+    np.testing.assert_array_equal(Index(data).knn(queries, 5, mask=mask), expected)
+
+
+@pytest.mark.parametrize("k", [1, 5, 70])
+def test_repeated_queries_on_a_table_of_few_values(k):
+    data = np.random.default_rng(0).integers(0, 3, (2000, 2))
+    index = Index(data, algorithm="kd_tree")
+    for queries in (None, data[:500], data[:500] + 0.25):
+        np.testing.assert_array_equal(index.knn(queries, k), by_table(data, queries, k, {}))
