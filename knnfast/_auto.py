@@ -28,7 +28,7 @@ def tree_is_faster(points: Points, measure: Measure, queries: float, k: int) -> 
     rows, dims = points.shape
     if measure.name == "haversine":
         dims = 3
-    if dims <= 3 and queries == math.inf:  # as below, but small builds would feel the arithmetic
+    if dims <= 3 and queries >= 16 + rows / 50:  # small calls would feel the arithmetic below
         return True
     to_code, a_query = scan_seconds(rows, dims, measure, queries)
     to_build = 2e-5 + 3.3e-9 * rows * (dims + 1) * (rows / 1e5) ** 0.2
