@@ -269,6 +269,15 @@ static void trade_rows_for_high_words(Collector *collector) {
   }
 }
 
+// As they usually do after a scan.
+static bool rows_ascend(const Collector *collector) {
+  const int32_t *rows = collector->ids;
+  for (size_t i = 1; i < collector->count; i += VI_LANES)
+    if (vi_lt(vi_load(rows + i), vi_load(rows + i - 1)) & first_lanes(collector->count - i))
+      return false;
+  return true;
+}
+
 static Status finish_within(Collector *collector) {
   const Request *request = collector->request;
   settle(collector);
@@ -283,11 +292,13 @@ static Status finish_within(Collector *collector) {
     if (request->distances && hits == collector->count)
       spare.keys = (int64_t *)request->distances + offset;
   }
-  if (request->by_row)
+  if (!request->by_row) {
+    sort_settled(collector, spare);
+  } else if (!rows_ascend(collector)) {
     trade_rows_for_high_words(collector);
-  sort_settled(collector, spare);
-  if (request->by_row)
+    sort_settled(collector, spare);
     trade_rows_for_high_words(collector);
+  }
   return report(collector, own_place(collector), hits, offset);
 }
 

@@ -198,22 +198,25 @@ static void measure_shortlists(Screener *screener, Span span) {
   }
 }
 
-// Moves the end of a shortlist, from `start`, to be measured with the whole stripe.
-static void join_crowd(Screener *screener, Sieve *sieve, size_t start, Span stripe) {
+// Takes a stripe's points off a shortlist, to be measured with the whole stripe.
+static void join_crowd(Screener *screener, size_t member, size_t in_tile, Span stripe) {
+  Sieve *sieve = &screener->sieves[member];
+  const TileWork *work = &screener->work;
   size_t dims = screener->codes->source.points.dims, place = screener->crowded.count++;
   screener->crowded.collectors[place] = sieve->collector;
   memcpy(screener->crowded_queries + place * dims, sieve->collector->query, dims * sizeof(double));
-  StripeLanes *wants = &screener->crowded_wants[place];
-  *wants = (StripeLanes){{0}};
-  for (size_t i = start; i < sieve->list.count; i++) {
-    size_t at = (size_t)sieve->list.rows[i] - stripe.start;
-    wants->block[at / BLOCK] |= (uint16_t)(1u << at % BLOCK);
+  for (size_t block = 0; block < work->blocks; block++) {
+    vi scores = vi_load(work->scores + in_tile * STRIPE + block * BLOCK);
+    Lanes listed =
+        vi_le(vi_set(sieve->covered), scores) & vi_lt(scores, vi_set(screener->limits[member]));
+    screener->crowded_wants[place].block[block] =
+        (uint16_t)(work->passed[in_tile].block[block] & listed);
   }
-  sieve->list.count = start;
+  sieve->list.count = count_at_most(sieve->list.rows, sieve->list.count, (int32_t)stripe.start - 1);
 }
 
 // Where the screen passes much of a stripe, the direct scan is the quicker way to measure it.
-static void review(Screener *screener, size_t member, Span stripe) {
+static void review(Screener *screener, size_t member, size_t in_tile, Span stripe) {
   Sieve *sieve = &screener->sieves[member];
   size_t wanted = sieve->collector->wanted, size = stripe.stop - stripe.start;
   if (sieve->guessing)
@@ -225,8 +228,7 @@ static void review(Screener *screener, size_t member, Span stripe) {
   many += sieve->guessing ? wanted : 0;
   if (sieve->list.count > many &&
       (size_t)sieve->list.rows[sieve->list.count - many - 1] >= stripe.start) {
-    size_t start = count_at_most(sieve->list.rows, sieve->list.count, (int32_t)stripe.start - 1);
-    join_crowd(screener, sieve, start, stripe);
+    join_crowd(screener, member, in_tile, stripe);
   } else if (sieve->guessing && sieve->list.count < screener->longest) {
     size_t more = GREATER(sieve->list.count, BLOCK);
     sieve->review_at = LESSER(sieve->list.count + more, screener->longest);
@@ -335,7 +337,7 @@ static void screen_stripe(Screener *screener, Span stripe) {
     shortlist_passed(screener, first, &visible, stripe.start);
     for (size_t member = first; member < first + work->count; member++)
       if (screener->sieves[member].list.count >= screener->sieves[member].review_at)
-        review(screener, member, stripe);
+        review(screener, member, member - first, stripe);
   }
   if (screener->crowded.count)
     measure_crowded(screener, stripe);
