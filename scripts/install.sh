@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs an sdist, a wheel or a git+file:// URL in a new environment, and runs the demo there
 # with NumPy alone. Later arguments go to pip. PYTHON names the interpreter.
-#   scripts/install.sh "$PWD"/dist/knnfast-*.whl numpy==1.26.0
+#   scripts/install.sh "$PWD"/dist/knnfast-*.whl numpy==1.26.1
 source "$(dirname "$0")/common.sh"
 
 cd "$work"

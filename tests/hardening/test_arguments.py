@@ -46,6 +46,7 @@ USUAL = {
     **dict.fromkeys(["labels", "targets"], np.arange(40) % 3),
     **{"k": 2, "ks": [1, 3], "r": 0.2, "max_distance": 0.2, "rows": [3], "low": 0, "high": 1},
     "other": knnfast.KDTree(DATA[:9]),
+    "output_type": "ndarray",  # the others need SciPy
 }
 
 
