@@ -2,6 +2,7 @@
 #pragma once
 
 #include "distance.h"
+#include "simd/fused.h"
 
 // What a kernel is specialised on. Kernels take it by value and are inlined, so that a constant
 // form leaves only its own arithmetic.
@@ -95,14 +96,17 @@ INLINE bool wraps(Form form, const Screen *screen, size_t axis) {
   return form.periodic && screen->periods[axis] != 0;
 }
 
-// The term of one axis between eight pairs of points.
-INLINE vd point_term(Form form, const Screen *screen, size_t axis, vd a, vd b) {
-  vd gaps = vd_sub(a, b);
+INLINE vd signed_gap_term(Form form, const Screen *screen, size_t axis, vd gaps) {
   if (form.power != SQUARE || form.periodic)
     gaps = vd_abs(gaps);
   if (wraps(form, screen, axis))
     gaps = vd_min(gaps, vd_sub(vd_set(screen->periods[axis]), gaps));
   return term_of(form, screen, gaps);
+}
+
+// The term of one axis between eight pairs of points.
+INLINE vd point_term(Form form, const Screen *screen, size_t axis, vd a, vd b) {
+  return signed_gap_term(form, screen, axis, vd_sub(a, b));
 }
 
 // The extent of eight boxes on one axis.
@@ -185,7 +189,10 @@ INLINE void measure_block(Form form, const Screen *screen, const void *block, Dt
     UNROLL
     for (int i = 0; i < 2 * count; i++) {
       vd query = vd_set(queries[i / 2 * form.dims + axis]), *sum = &sums[i / 2].half[i % 2];
-      *sum = add_terms(form, *sum, point_term(form, screen, axis, points.half[i % 2], query));
+      // Fusing half of them evens the load. It takes longer to finish, which one query would feel.
+      bool fused = count > 1 && i % 2 && form.power <= LARGEST;
+      vd gaps = fused ? vd_sub_fused(points.half[1], query) : vd_sub(points.half[i % 2], query);
+      *sum = add_terms(form, *sum, signed_gap_term(form, screen, axis, gaps));
     }
   }
 }
