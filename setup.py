@@ -22,6 +22,7 @@ CORE = Path("knnfast", "_core")
 COLLECTOR = ["collector", "distance", "select", "sort"]
 SCAN = ["scan_search", "scan_screen", "scan_estimate", "scan_direct"]
 CODES = ["code_tile", "codes_encode", "codes_frames", "codes_cells"]
+PATCHES = ["patch_bytes", "patch_stream", "patch_report"]
 # Each binding, and the kernels that it links.
 MODULES = {
     "base": ["points"],
@@ -30,7 +31,7 @@ MODULES = {
     "merge": [],
     "ranges": ["ranges_find", "ranges_write", "ranges_bins", *COLLECTOR],
     "scan": [*SCAN, *CODES, "points", *COLLECTOR],
-    "pairwise": ["all_pairs", "patch_stream", "patch_report", "distance", "points"],
+    "pairwise": ["all_pairs", *PATCHES, "code_tile", "distance", "points"],
     "selection": ["top_k", "top_k_lanes", "top_k_merge", "select", "sort"],
     "tree": ["tree_split", "tree_fill", "tree_search", "tree_wave", *COLLECTOR],
     "vote": [],

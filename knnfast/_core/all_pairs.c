@@ -124,6 +124,8 @@ static const double *load_band(const Patch *patch, double *room) {
 }
 
 Status TARGETED(measure_patches)(const AllPairs *plan, size_t start, size_t stop) {
+  if (plan->tile)
+    return measure_byte_patches(plan, start, stop);
   size_t dims = plan->data.dims;
   size_t panel = plan->streamed ? 0 : plan->panel;
   char *memory = malloc((panel + plan->band) * dims * sizeof(double) + CACHE_LINE);
@@ -134,13 +136,8 @@ Status TARGETED(measure_patches)(const AllPairs *plan, size_t start, size_t stop
 
   bool finite = true;
   for (size_t number = start; number < stop && finite; number++) {
-    patch.first_point = number % plan->panels * plan->panel;
-    patch.points = LESSER(plan->data.count - patch.first_point, plan->panel);
-    if (number == start || !patch.first_point) {
-      patch.first_query = number / plan->panels * plan->band;
-      patch.queries = LESSER(plan->queries.count - patch.first_query, plan->band);
+    if (enter_patch(&patch, number, start))
       patch.band = load_band(&patch, patch.panel + panel * dims);
-    }
     finite = plan->streamed ? stream_band(&patch) : measure_band(&patch) && !hides_nan(&patch);
   }
   free(memory);

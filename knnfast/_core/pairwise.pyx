@@ -24,14 +24,29 @@ from knnfast._core.base cimport (
 )
 
 
+cdef extern from "code_tiles.h" nogil:
+    ctypedef struct CodeTile:
+        pass
+
+    const CodeTile **CODE_TILES
+    int usable_tiles(int target)
+
+
 cdef extern from "all_pairs.h" nogil:
     ctypedef struct AllPairs:
         double *distances
         size_t patches
         double seconds_a_patch
 
-    AllPairs plan_all_pairs(Metric metric, Points a, Points b, double *distances)
+    bint are_codes(Metric metric, Points a, Points b)
+    AllPairs plan_all_pairs(Metric, Points a, Points b, const CodeTile *, double *distances)
     Status (*measure_patches_on(int))(const AllPairs *, size_t, size_t) noexcept
+
+
+cdef AllPairs plan_for(Metric metric, Points a, Points b, double *distances) noexcept:
+    # The portable tile is slower than float64.
+    cdef int best = usable_tiles(target()) - 1 if are_codes(metric, a, b) else 0
+    return plan_all_pairs(metric, a, b, CODE_TILES[best] if best else NULL, distances)
 
 
 cdef class Table:
@@ -44,7 +59,7 @@ cdef class Table:
 
     def __init__(self, Measure measure not None, a, b, distances):
         self.arrays = a, b, distances
-        self.plan = plan_all_pairs(
+        self.plan = plan_for(
             measure.metric, points_of(a), points_of(b), <double *>address(distances)
         )
         self.patches, self.seconds_a_patch = self.plan.patches, self.plan.seconds_a_patch
@@ -95,7 +110,7 @@ def small_table(Measure measure not None, a, b):
         return None
     if first.dims != second.dims or measure.metric.root == ARC:
         return None
-    cdef AllPairs plan = plan_all_pairs(measure.metric, first, second, NULL)
+    cdef AllPairs plan = plan_for(measure.metric, first, second, NULL)
     if plan.patches * plan.seconds_a_patch > BRIEF_SECONDS:
         return None
     distances = empty((first.count, second.count))

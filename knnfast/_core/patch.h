@@ -21,6 +21,16 @@ typedef struct {
   double *panel;
 } Patch;
 
+// Moves on to a patch, in a run of them from `start`. Returns whether it begins a band.
+INLINE bool enter_patch(Patch *patch, size_t number, size_t start) {
+  const AllPairs *plan = patch->plan;
+  patch->first_point = number % plan->panels * plan->panel;
+  patch->points = LESSER(plan->data.count - patch->first_point, plan->panel);
+  patch->first_query = number / plan->panels * plan->band;
+  patch->queries = LESSER(plan->queries.count - patch->first_query, plan->band);
+  return number == start || !patch->first_point;
+}
+
 INLINE double *distance_at(const Patch *patch, size_t query, size_t point) {
   const AllPairs *plan = patch->plan;
   return plan->distances + (patch->first_query + query) * plan->query_step +
@@ -40,6 +50,10 @@ INLINE bool are_plain(const Metric *metric, vd sums) {
 #define gathered_sums TARGETED(gathered_sums)
 #define stream_band TARGETED(stream_band)
 #define report_sums TARGETED(report_sums)
+#define measure_byte_patches TARGETED(measure_byte_patches)
+
+// As measure_patches, for a plan with a code tile.
+Status measure_byte_patches(const AllPairs *plan, size_t start, size_t stop);
 
 // The sums from a query to eight points, for any power and wherever the points lie.
 vd gathered_sums(const Patch *patch, Power power, size_t query, size_t point);

@@ -54,73 +54,99 @@ typedef struct {
   vd sums, totals;
 } Running;
 
-// Adds the terms of the first `axes` of eight axes, for eight rows that start at `offset`.
-INLINE void add_square(Form form, const Screen *screen, const void *values, Dtype dtype,
-                       size_t offset, const double *query, size_t axes, Running *running) {
+// Eight rows that lie one after another, with a vector of values to spare after them.
+typedef struct {
+  const void *values;
+  Dtype dtype;
+  const vd *lengths; // NULL, or what to divide the rows by
+} Rows;
+
+// Adds the terms of `axes` axes from `first`, up to eight. With no query, they are from the origin.
+INLINE void add_square(Form form, Rows rows, const double *query, size_t first, size_t axes,
+                       Running *running) {
+  size_t step = VD_LANES * dtype_size(rows.dtype);
+  if (query)
+    prefetch_bytes(later_rows(rows.values, form.dims * step) + first * step, axes * step);
   vd square[VD_LANES];
   UNROLL
   for (size_t row = 0; row < VD_LANES; row++)
-    square[row] = values_at(values, dtype, offset + row * form.dims);
+    square[row] = values_at(rows.values, rows.dtype, first + row * form.dims);
   vd_transpose(square);
   UNROLL
   for (size_t axis = 0; axis < VD_LANES; axis++) {
     if (axis == axes)
       break;
-    vd terms = point_term(form, screen, 0, square[axis], vd_set(query[axis]));
+    vd points = rows.lengths ? vd_div(square[axis], *rows.lengths) : square[axis];
+    vd terms = point_term(form, NULL, 0, points, vd_set(query ? query[first + axis] : 0));
     running->sums = add_terms(form, running->sums, terms);
     running->totals = vd_add(running->totals, terms);
   }
 }
 
-// As gathered_sums, for whole vectors of rows that have a vector of values to spare after them.
-INLINE void stream_rows(Form form, const Screen *screen, const void *values, Dtype dtype,
-                        size_t count, const double *query, double *sums) {
-  size_t size = dtype_size(dtype), whole = form.dims / VD_LANES * VD_LANES;
-  const char *later = later_rows(values, VD_LANES * form.dims * size);
+INLINE vd sums_from(Form form, Rows rows, const double *query) {
+  size_t whole = form.dims / VD_LANES * VD_LANES;
+  Running running = {vd_set(0), vd_set(0)};
+  for (size_t axis = 0; axis < whole; axis += VD_LANES)
+    add_square(form, rows, query, axis, VD_LANES, &running);
+  if (whole < form.dims)
+    add_square(form, rows, query, whole, form.dims - whole, &running);
+  return form.power == LARGEST ? with_nan_of(running.totals, running.sums) : running.sums;
+}
+
+// As gathered_sums, for whole vectors of rows. Returns how many it did: it stops at a direction
+// that cannot simply be divided by its length.
+INLINE size_t stream_rows(Form form, bool directions, const char *values, Dtype dtype, size_t count,
+                          const double *query, double *sums) {
   for (size_t row = 0; row < count; row += VD_LANES) {
-    size_t offset = row * form.dims;
-    Running running = {vd_set(0), vd_set(0)};
-    for (size_t axis = 0; axis < whole; axis += VD_LANES) {
-      prefetch_bytes(later + (offset + axis * VD_LANES) * size, VD_LANES * VD_LANES * size);
-      add_square(form, screen, values, dtype, offset + axis, query + axis, VD_LANES, &running);
+    Rows rows = {values + row * form.dims * dtype_size(dtype), dtype};
+    vd lengths;
+    if (directions) {
+      vd squares = sums_from(form, rows, NULL);
+      if (RARELY(safely_squared(squares) != ALL_VD_LANES))
+        return row;
+      lengths = vd_sqrt(squares);
+      rows.lengths = &lengths;
     }
-    if (whole < form.dims) {
-      prefetch_bytes(later + (offset + whole * VD_LANES) * size,
-                     (form.dims - whole) * VD_LANES * size);
-      add_square(form, screen, values, dtype, offset + whole, query + whole, form.dims - whole,
-                 &running);
-    }
-    vd_store(sums + row,
-             form.power == LARGEST ? with_nan_of(running.totals, running.sums) : running.sums);
+    vd_store(sums + row, sums_from(form, rows, query));
   }
+  return count;
 }
 
 // Most of a transposition can be left out if it is known that there are few axes.
-INLINE void stream_any_rows(Form form, const Screen *screen, const void *values, Dtype dtype,
-                            size_t count, const double *query, double *sums) {
+INLINE size_t stream_any_rows(Form form, bool directions, const char *values, Dtype dtype,
+                              size_t count, const double *query, double *sums) {
   if (form.dims == 2)
-    stream_rows((Form){form.power, 2}, screen, values, dtype, count, query, sums);
-  else if (form.dims == 3)
-    stream_rows((Form){form.power, 3}, screen, values, dtype, count, query, sums);
-  else
-    stream_rows(form, screen, values, dtype, count, query, sums);
+    return stream_rows((Form){form.power, 2}, directions, values, dtype, count, query, sums);
+  if (form.dims == 3)
+    return stream_rows((Form){form.power, 3}, directions, values, dtype, count, query, sums);
+  return stream_rows(form, directions, values, dtype, count, query, sums);
 }
 
 // Returns how many of `count` points it found the sums of.
 OUTLINE size_t streamed_sums(const Patch *patch, size_t query, size_t point, size_t count,
                              double *sums) {
   const Points *data = &patch->plan->data;
-  const Screen screen = {.power = patch->screen.power};
-  if (screen.power > LARGEST || patch->plan->metric.root == HALVED)
+  Power power = patch->screen.power;
+  if (power > LARGEST)
     return 0;
   size_t row = patch->first_point + point, dims = data->dims;
   size_t after = data->count - row, spare = dims % VD_LANES ? VD_LANES : 0;
   count = LESSER(count, after - LESSER(after, spare)) / VD_LANES * VD_LANES;
   const char *values = (const char *)data->values + row * dims * dtype_size(data->dtype);
-  WITH_FORM(&screen, dims, form,
-            WITH_DTYPE(data->dtype, dtype,
-                       stream_any_rows(form, &screen, values, dtype, count,
-                                       patch->band + query * dims, sums)));
+  const double *band = patch->band + query * dims;
+#define STREAM(power, directions)                                                                  \
+  WITH_DTYPE(                                                                                      \
+      data->dtype, dtype,                                                                          \
+      count = stream_any_rows((Form){power, dims}, directions, values, dtype, count, band, sums))
+  if (patch->plan->metric.root == HALVED) {
+    STREAM(SQUARE, true);
+  } else if (power == SQUARE) {
+    STREAM(SQUARE, false);
+  } else if (power == ABSOLUTE) {
+    STREAM(ABSOLUTE, false);
+  } else {
+    STREAM(LARGEST, false);
+  }
   return count;
 }
 

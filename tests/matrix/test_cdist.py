@@ -65,6 +65,36 @@ def test_every_patch_is_filled_whatever_the_shape_and_threads(metric, m, n, dims
     np.testing.assert_array_equal(cdist(a, b, metric, workers=3), alone)
 
 
+@pytest.mark.sanitize
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "cityblock"])
+@pytest.mark.parametrize(
+    ("m", "n", "dims"),
+    [(6, 16, 12), (263, 531, 13), (1, 70, 67), (70, 3, 130), (37, 33, 64), (3, 17, 32_768)],
+)
+def test_bytes_give_the_table_of_their_float64_values(metric, m, n, dims):
+    rng = np.random.default_rng(2)
+    a, b = rng.integers(0, 256, (m, dims), "uint8"), rng.integers(0, 256, (n, dims), "uint8")
+    a[0], a[-1], b[0], b[-1] = 0, 255, 255, 0  # the largest sums, and the least
+    expected = cdist(a.astype(float), b.astype(float), metric)
+    for target in base.TARGETS:
+        with instruction_set(target):
+            np.testing.assert_array_equal(cdist(a, b, metric, workers=2), expected, target)
+
+
+def test_bytes_whose_sums_pass_31_bits_are_exact():
+    a, b = np.zeros((2, 40_000), "uint8"), np.full((16, 40_000), 255, "uint8")
+    np.testing.assert_array_equal(cdist(a, b, "sqeuclidean"), 40_000 * 255**2)
+
+
+@pytest.mark.parametrize("dims", [2, 3, 8, 21])
+def test_one_row_of_cosines_is_a_row_of_the_table(dims):
+    a, b = points(4, dims), points(600, dims, seed=1)
+    b[[100, 300]] *= [[1e-200], [1e200]]  # their squares are out of range
+    for target in base.TARGETS:
+        with instruction_set(target):
+            np.testing.assert_array_equal(cdist(a[:1], b, "cosine"), cdist(a, b, "cosine")[:1])
+
+
 @pytest.mark.parametrize(
     "arrange",
     [
