@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from knnfast._core.selection import Lines, merge_runs, sort_runs
+from knnfast._core.selection import Lines, candidate_limit, merge_runs, sort_runs
 from knnfast._memory import require_memory
 from knnfast._threads import run_chunks
 
@@ -36,9 +36,15 @@ def select_in_long_line(
 ) -> None:
     k = len(values)
     require_memory(k * (32 + line.itemsize), "the selection", "ask for a smaller k")
-    pairs = _candidates(line, k, largest, _sampled_bound(line, k, largest), workers)
+    pairs = _candidates(line, k, largest, _sampled_bound(line, k, largest), SEGMENT, workers)
+    # Segments this long yield at most half of their values. So however far off the bound was, the
+    # rounds together take linear time, and the pairs left to sort are in proportion to k.
+    segment = max(SEGMENT, 2 * candidate_limit(k))
     if len(pairs[0]) < k:
-        pairs = _candidates(line, k, largest, NO_BOUND, workers)
+        pairs = _candidates(line, k, largest, NO_BOUND, segment, workers)
+    while len(pairs[0]) > candidate_limit(k):
+        keys, kept = _candidates(pairs[0], k, False, NO_BOUND, segment, workers)
+        pairs = keys, pairs[1][kept]
     chosen = _sorted(pairs, workers)[1]
     run_chunks(partial(Lines(line, largest).report, chosen, values, indices), k, workers, 2e-9)
 
@@ -46,7 +52,7 @@ def select_in_long_line(
 def _sampled_bound(line: NDArray[Any], k: int, largest: bool) -> Bound:
     """A bound that a few more than k values meet, but for a chance of about 1 in 30,000.
 
-    The sample is random, so that no input is slow. The answer does not depend on it.
+    The sample is random, so that no input is always unlucky. The answer does not depend on it.
     """
     size, expected = len(line) // SAMPLED_EVERY, k / SAMPLED_EVERY
     rank = int(expected + MARGIN * (math.sqrt(expected) + 1))
@@ -59,19 +65,19 @@ def _sampled_bound(line: NDArray[Any], k: int, largest: bool) -> Bound:
 
 
 def _candidates(
-    line: NDArray[Any], k: int, largest: bool, bound: Bound, workers: int | None
+    line: NDArray[Any], k: int, largest: bool, bound: Bound, segment: int, workers: int | None
 ) -> Pairs:
     """Pairs, in the order of their indices, that include the k first of those within the bound."""
     found: dict[int, Pairs] = {}
     last_key, last_index = bound
 
     def search(start: int, stop: int) -> None:
-        for first in range(start, stop, SEGMENT):
-            segment = line[first : first + SEGMENT]
+        for first in range(start, stop, segment):
+            values = line[first : first + segment]
             if (key := last_key - (first > last_index)) >= -(2**63):
-                found[first] = Lines(segment, largest).candidates(min(k, len(segment)), key)
+                found[first] = Lines(values, largest).candidates(min(k, len(values)), key)
 
-    run_chunks(search, len(line), workers, 2e-11 * line.itemsize + 2e-9 * k / len(line), SEGMENT)
+    run_chunks(search, len(line), workers, 2e-11 * line.itemsize + 2e-9 * k / len(line), segment)
     keys, indices = _empty_pairs(sum(len(pairs[0]) for pairs in found.values()))
     start = 0
     for first in sorted(found):
@@ -87,7 +93,9 @@ def _empty_pairs(count: int) -> Pairs:
 
 
 def _sorted(pairs: Pairs, workers: int | None) -> Pairs:
-    count, run = len(pairs[0]), RUN
+    count = run = len(pairs[0])
+    while run > RUN:
+        run = (run + 1) // 2
     run_chunks(partial(sort_runs, pairs, run), count, workers, 6e-9, run)
     spare = _empty_pairs(count if count > run else 0)
     while run < count:

@@ -103,6 +103,11 @@ cdef Candidates candidates_of(keys, indices) except *:
     return Candidates(<int64_t *>address(keys), <int32_t *>address(indices), len(keys))
 
 
+def candidate_limit(size_t k):
+    """The most candidates that a line yields."""
+    return most_candidates(k)
+
+
 def sort_runs(pairs, size_t run, size_t start, size_t stop):
     cdef Candidates candidates = candidates_of(pairs[0], pairs[1])
     cdef Status status

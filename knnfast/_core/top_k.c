@@ -11,6 +11,10 @@
 // How far the first pass prefetches. That may be past the line, which does no harm.
 enum { BYTES_AHEAD = 4096 };
 
+// In a longer line, finding the least value by stretches is quicker than keeping track of its
+// index.
+enum { LONGEST_SINGLE_PASS = 2048 };
+
 typedef struct {
   const Lines *lines;
   size_t length, k;
@@ -58,14 +62,18 @@ static bool open_selector(Selector *selector, const Lines *lines, size_t k, size
   return true;
 }
 
+INLINE void prefetch_vector(Format format, Line line, size_t i) {
+  for (size_t at = 0; at < VI_LANES * format.size; at += CACHE_LINE)
+    PREFETCH(line.values + i * format.size + BYTES_AHEAD + at);
+}
+
 INLINE void find_minima(Format format, const Selector *selector, Line line) {
   bool wide = is_wide(format);
   for (size_t i = 0, place = 0; place < selector->minima; place += VI_LANES) {
     size_t stop = LESSER(i + selector->stretch, selector->length);
     Keys least = keys_set(INT64_MAX);
     for (; i + VI_LANES <= stop; i += VI_LANES) {
-      for (size_t at = 0; at < VI_LANES * format.size; at += CACHE_LINE)
-        PREFETCH(line.values + i * format.size + BYTES_AHEAD + at);
+      prefetch_vector(format, line, i);
       least = keys_min(wide, least, whole_vector(format, line, i, selector->flips));
     }
     if (i < stop)
@@ -161,6 +169,26 @@ INLINE void rank_few(bool wide, const Selector *selector, size_t count, int32_t 
   }
 }
 
+// For k = 1. Each lane keeps its least key and where it first met it.
+INLINE size_t first_least(Format format, Line line, size_t length, int32_t flips) {
+  bool wide = is_wide(format);
+  Keys least = keys_set(INT64_MAX);
+  vi places = vi_set(0), next = vi_count_from(0);
+  for (size_t i = 0; i < length; i += VI_LANES, next = vi_add(next, vi_set(VI_LANES))) {
+    prefetch_vector(format, line, i);
+    Keys keys = i + VI_LANES <= length ? whole_vector(format, line, i, flips)
+                                       : keys_blend(first_lanes(length - i), least,
+                                                    last_vector(format, line, i, flips));
+    places = vi_blend(keys_lt(wide, keys, least), places, next);
+    least = keys_min(wide, least, keys);
+  }
+  vi last = vi_set(INT32_MAX);
+  Lanes beaten = vi_lt(vi_set(vi_least(least.high)), least.high);
+  if (wide)
+    beaten |= vi_lt(vi_set(vi_least(vi_blend(beaten, least.low, last))), least.low);
+  return (size_t)vi_least(vi_blend(beaten, places, last));
+}
+
 INLINE bool select_line(Format format, const Selector *selector, Line line, Results results,
                         size_t number) {
   size_t count = gather_any(selector, line, INT64_MAX), k = selector->k;
@@ -187,7 +215,10 @@ INLINE bool select_batches(Format format, const Selector *selector, const Reader
     size_t count = LESSER(stop - start, reader->batch);
     read_lines(format, reader, start, count, selector->memory, batch);
     for (size_t j = 0; j < count; j++)
-      if (!select_line(format, selector, batch[j], results, start + j))
+      if (selector->k == 1 && selector->length <= LONGEST_SINGLE_PASS)
+        report(format, batch[j], first_least(format, batch[j], selector->length, selector->flips),
+               results, start + j);
+      else if (!select_line(format, selector, batch[j], results, start + j))
         return false;
   }
   return true;

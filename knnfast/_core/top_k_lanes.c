@@ -5,6 +5,7 @@
 enum {
   // Blends cost more on targets with narrower registers.
   LONGEST_LINE = vi_PARTS == 1 ? 128 : 48,
+  LONGEST_FOR_ONE = 16, // k = 1 has a quicker way with longer lines
   LARGEST_K = 32,
   FEWEST_LINES = 8,
 };
@@ -84,7 +85,8 @@ INLINE void select_all(Format format, const Lines *lines, size_t k, size_t start
 
 bool select_across_lanes(const Lines *lines, size_t k, size_t start, size_t stop, Results results) {
   size_t length = length_of(lines);
-  if (length > LONGEST_LINE || k > LARGEST_K || stop - start < FEWEST_LINES)
+  if (length > LONGEST_LINE || k > LARGEST_K || stop - start < FEWEST_LINES ||
+      (k == 1 && length > LONGEST_FOR_ONE))
     return false;
   // Each line has room for the pitch that a reader gives it.
   int64_t stage[VI_LANES * (LONGEST_LINE + 2 * VI_LANES)];

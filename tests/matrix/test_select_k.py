@@ -96,6 +96,26 @@ def test_long_lines_are_merged_from_segments(monkeypatch, dtype, margin):
     assert_selects(lines[:, ::-1], [3, 600], True)
 
 
+@pytest.mark.usefixtures("short_segments")
+@pytest.mark.parametrize("k", [3, 600])
+@pytest.mark.parametrize("bound", [(-(2**63), 0), _long_lines.NO_BOUND], ids=["low", "high"])
+def test_a_bound_that_misses_leaves_work_in_proportion(monkeypatch, k, bound):
+    read, sorted_counts = [], []
+    candidates, sort = _long_lines._candidates, _long_lines._sorted
+    monkeypatch.setattr(_long_lines, "_sampled_bound", lambda *_: bound)
+    monkeypatch.setattr(
+        _long_lines, "_candidates", lambda *a: read.append(len(a[0])) or candidates(*a)
+    )
+    monkeypatch.setattr(
+        _long_lines, "_sorted", lambda *a: sorted_counts.append(len(a[0][0])) or sort(*a)
+    )
+    for line in awkward_lines("float64", 20_001, np.random.default_rng(2)):
+        read.clear()
+        assert_selects(line, [k], False)
+        assert sum(read) <= 3 * len(line)
+    assert max(sorted_counts) <= 2 * k + 32
+
+
 @pytest.mark.parametrize("shape", [(2_200_001,), (40, 20_000), (50_000, 12)])
 def test_threads_do_not_change_the_answer(shape):
     array = np.random.default_rng(3).integers(-30_000, 30_000, shape, "int16")
