@@ -54,18 +54,23 @@ typedef struct {
   vd sums, totals;
 } Running;
 
+// What a pass over rows adds up: their squares, or their terms with a query, as they are or as unit
+// vectors.
+typedef enum { SQUARES, VALUES, DIRECTIONS } Pass;
+
 // Eight rows that lie one after another, with a vector of values to spare after them.
 typedef struct {
   const void *values;
   Dtype dtype;
-  const vd *lengths; // NULL, or what to divide the rows by
+  Pass pass;
+  vd lengths; // for DIRECTIONS
 } Rows;
 
-// Adds the terms of `axes` axes from `first`, up to eight. With no query, they are from the origin.
+// Adds the terms of `axes` axes from `first`, up to eight.
 INLINE void add_square(Form form, Rows rows, const double *query, size_t first, size_t axes,
                        Running *running) {
   size_t step = VD_LANES * dtype_size(rows.dtype);
-  if (query)
+  if (rows.pass != SQUARES)
     prefetch_bytes(later_rows(rows.values, form.dims * step) + first * step, axes * step);
   vd square[VD_LANES];
   UNROLL
@@ -76,8 +81,9 @@ INLINE void add_square(Form form, Rows rows, const double *query, size_t first, 
   for (size_t axis = 0; axis < VD_LANES; axis++) {
     if (axis == axes)
       break;
-    vd points = rows.lengths ? vd_div(square[axis], *rows.lengths) : square[axis];
-    vd terms = point_term(form, NULL, 0, points, vd_set(query ? query[first + axis] : 0));
+    vd points = rows.pass == DIRECTIONS ? vd_div(square[axis], rows.lengths) : square[axis];
+    vd terms =
+        point_term(form, NULL, 0, points, vd_set(rows.pass == SQUARES ? 0 : query[first + axis]));
     running->sums = add_terms(form, running->sums, terms);
     running->totals = vd_add(running->totals, terms);
   }
@@ -98,14 +104,14 @@ INLINE vd sums_from(Form form, Rows rows, const double *query) {
 INLINE size_t stream_rows(Form form, bool directions, const char *values, Dtype dtype, size_t count,
                           const double *query, double *sums) {
   for (size_t row = 0; row < count; row += VD_LANES) {
-    Rows rows = {values + row * form.dims * dtype_size(dtype), dtype};
-    vd lengths;
+    Rows rows = {values + row * form.dims * dtype_size(dtype), dtype,
+                 directions ? SQUARES : VALUES};
     if (directions) {
-      vd squares = sums_from(form, rows, NULL);
+      vd squares = sums_from(form, rows, query);
       if (RARELY(safely_squared(squares) != ALL_VD_LANES))
         return row;
-      lengths = vd_sqrt(squares);
-      rows.lengths = &lengths;
+      rows.pass = DIRECTIONS;
+      rows.lengths = vd_sqrt(squares);
     }
     vd_store(sums + row, sums_from(form, rows, query));
   }
