@@ -163,11 +163,7 @@ Status TARGETED(search_tree)(const Tree *tree, const Request *request, const Bat
   double *query = malloc(dims * sizeof *query);
   if (!query)
     return OUT_OF_MEMORY;
-  Searcher searcher = {.tree = tree,
-                       .batch = batch,
-                       .query = query,
-
-                       .guess = INFINITY};
+  Searcher searcher = {.tree = tree, .batch = batch, .query = query, .guess = INFINITY};
   Collector *collector = &searcher.collector;
   collector_open(collector, request, &tree->points);
   searcher.guess_factor = guess_factor(request, &collector->screen, dims);
