@@ -1,6 +1,7 @@
 """Turning what callers pass into what the kernels trust, or into an error that says why not."""
 
 import operator
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -49,7 +50,7 @@ def refuse_first(bad: NDArray[np.bool_], name: str, fault: str, first_row: int =
     place = np.unravel_index(np.argmax(bad), bad.shape)
     where = f" in row {first_row + place[0]}" if place else ""
     column = f", column {place[1]}" if len(place) > 1 else ""
-    raise ValueError(f"{name} has {fault}{where}{column}")
+    raise ValueError(f"{name} has {fault}{where}{column}".removesuffix(","))
 
 
 def as_array(values: ArrayLike, name: str) -> NDArray[Any]:
@@ -66,18 +67,29 @@ def as_array(values: ArrayLike, name: str) -> NDArray[Any]:
     if array.dtype.kind not in "fiubO":
         kind = "complex" if array.dtype.kind == "c" else f"of dtype {array.dtype}"
         raise TypeError(f"{name} must hold real numbers, but is {kind}")
-    if (
-        array.dtype == np.float64
-        and not isinstance(values, np.ndarray)
-        and _may_have_rounded(array)
-    ):
-        return np.asarray(values.astype(object) if hasattr(values, "astype") else values, object)
-    return array
+    if isinstance(values, np.ndarray):
+        return array
+    if array.ndim == 2 and isinstance(values, list | tuple) and _has_masked_row(values):
+        refuse_first(np.array([np.ma.getmaskarray(row) for row in values]), name, "a masked value")
+    return unrounded(values, array)
 
 
-def _may_have_rounded(array: NDArray[np.float64]) -> bool:
-    """Whether NumPy may have lost digits of integers that came mixed with floats."""
-    return array.size > 0 and bool(max(array.max(), -array.min()) >= 2.0**53)
+def _has_masked_row(rows: Sequence[Any]) -> bool:
+    """NumPy drops the masks of a list of rows, such as iterating over a masked array gives."""
+    some_have_masks = any(hasattr(kind, "filled") for kind in set(map(type, rows)))
+    return some_have_masks and any(map(np.ma.is_masked, rows))
+
+
+def unrounded(values: Any, array: NDArray[Any]) -> NDArray[Any]:
+    """The array that NumPy made of ``values``, or objects if it may have rounded integers.
+
+    It does so where they come mixed with floats, or need both int64 and uint64.
+    """
+    if array.dtype != np.float64 or not array.size:
+        return array
+    if not max(np.fmax.reduce(array, None), -np.fmin.reduce(array, None)) >= 2.0**53:
+        return array
+    return np.asarray(values.astype(object) if hasattr(values, "astype") else values, object)
 
 
 def as_numbers(values: ArrayLike, name: str) -> NDArray[Any]:
@@ -137,8 +149,8 @@ def kept_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
 def _exactly(array: NDArray[Any], name: str, first_row: int = 0) -> NDArray[Any]:
     """The array as numbers that can be assigned to floats with no integer losing a digit."""
     if array.dtype.kind == "O":
-        faults = np.frompyfunc(_fault_of_object, 1, 1)(np.atleast_1d(array))
-        if (bad := faults != "").any():
+        faults = np.asarray(np.frompyfunc(_fault_of_object, 1, 1)(array))
+        if (bad := np.asarray(faults != "")).any():
             refuse_first(bad, name, faults[bad][0], first_row)
     elif array.dtype.kind in "iu" and array.itemsize == 8 and array.size:
         if max(int(array.max()), -int(array.min())) > 2**53:
@@ -174,10 +186,8 @@ def as_queries(values: ArrayLike, dims: int, name: str = "queries") -> tuple[Poi
     """Checked queries, and whether they were one point given as a 1-D array."""
     array = as_array(values, name)
     if array.ndim == 0:
-        raise ValueError(
-            f"{name} must be a point or an array of points, but is {values!r}; "
-            f"for that many neighbours, write k={values!r}"
-        )
+        hint = f"; for that many neighbours, write k={array}" if array.dtype.kind in "iu" else ""
+        raise ValueError(f"{name} must be a point or an array of points, but is {array}{hint}")
     single = array.ndim == 1
     if array.ndim <= 2 and array.shape[-1] != dims:
         got = f"is one point of {len(array)} values" if single else f"has {array.shape[1]} columns"

@@ -39,7 +39,7 @@ def _checked_measure(metric: str | None, p: float | None) -> Measure:
         p = EXPONENTS[name]
     elif isinstance(p, bool) or not isinstance(p, Real):
         raise TypeError(f"p must be a number, but is {p!r}")
-    elif not p > 0:
+    elif not float(p) > 0:  # a fraction or a long double may round to 0
         raise ValueError(f"p must be above 0, but is {p}")
     elif name != "minkowski" and p != EXPONENTS[name]:
         raise ValueError(f"p={p} conflicts with metric={name!r}; use metric='minkowski' or omit p")

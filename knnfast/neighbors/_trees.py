@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn import neighbors
 
-from knnfast._checks import as_count
+from knnfast._checks import as_array, as_count
 from knnfast._index import Index
 from knnfast.neighbors._conventions import find_within, index_options, split_by_query
 
@@ -82,7 +82,7 @@ class Tree:
             raise ValueError("count_only returns no distances; drop it or return_distance")
         if sort_results and not return_distance:
             raise ValueError("sort_results needs return_distance=True")
-        radii = np.asarray(r)
+        radii = as_array(r, "r")
         if radii.shape == (1,):
             radii = radii[0]
         if count_only:
@@ -93,7 +93,7 @@ class Tree:
 
 
 def _as_batch(points: ArrayLike) -> NDArray[Any]:
-    array = np.asanyarray(points)
+    array = as_array(points, "X")
     if array.ndim != 2:
         raise ValueError(f"X must be 2-D, not of shape {array.shape}; pass one point as [point]")
     return array

@@ -100,6 +100,7 @@ def spoiled(value, dtype=float):
         (spoiled(None, object), ValueError, "None, which is not a real number, in row 7"),
         (spoiled("1", object), ValueError, "'1', which is not a real number, in row 7"),
         (np.ma.masked_equal(spoiled(-1), -1), ValueError, "has a masked value in row 7"),
+        (list(np.ma.masked_equal(spoiled(-1), -1)), ValueError, "masked value in row 7, column 1"),
         (DATA.astype(complex), TypeError, "is complex"),
         (DATA.astype(str), TypeError, "must hold real numbers"),
         (sparse.csr_array(DATA), TypeError, "is sparse"),
@@ -112,6 +113,11 @@ def test_bad_points_are_named(bad, error, message):
         Index(bad)
     with pytest.raises(error, match=f"^queries .*{message}"):
         Index(DATA).knn(bad)
+
+
+def test_a_nan_does_not_hide_a_rounded_integer():
+    with pytest.raises(ValueError, match="cannot hold exactly in row 1"):
+        knnfast.select_k([np.nan, 2**53 + 1, 2**53], 1)
 
 
 def test_large_integers_that_float64_holds_are_accepted():
@@ -128,6 +134,10 @@ def test_large_integers_that_float64_holds_are_accepted():
         ({"k": 2.0}, TypeError, "k must be an integer"),
         ({"k": True}, TypeError, "k must be an integer"),
         ({"queries": 10}, ValueError, "write k=10"),
+        ({"queries": np.int64(10)}, ValueError, "write k=10"),
+        ({"queries": {1.5}}, ValueError, "array of points, but is {1.5}$"),
+        ({"max_distance": np.array(None)}, ValueError, "None, which is not a real number$"),
+        ({"p": Fraction(1, 10**400)}, ValueError, "p must be above 0"),
         ({"queries": DATA[:, :2]}, ValueError, "has 2 columns, but the data has 3"),
         ({"metric": "jaccard"}, ValueError, "metric must be one of"),
         ({"metric": "manhattan", "p": 2}, ValueError, "conflicts with"),
