@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from knnfast._checks import MOST_ROWS, as_points
+from knnfast._checks import MOST_ROWS, as_array, as_points, unrounded
 from knnfast._core.labels import group_alike
 from knnfast.learn._types import Floats, Integers
 
@@ -36,7 +36,7 @@ def _check_columns(array: NDArray[Any], name: str) -> None:
 
 def as_numbers(values: ArrayLike, name: str) -> Floats:
     """Check one or several columns of finite numbers, and keep their shape."""
-    array = np.asanyarray(values)
+    array = as_array(values, name)
     _check_columns(array, name)
     checked = as_points(array.reshape(len(array), -1), name)
     return checked.astype(np.float64, copy=False).reshape(array.shape)
@@ -69,6 +69,9 @@ def as_labels(labels: Any) -> NDArray[Any]:
         objects = np.asarray(labels, dtype=object)
         if len(set(map(type, objects.flat))) > 1:  # NumPy has turned 1 into "1"
             array = objects
+    elif not isinstance(labels, np.ndarray):
+        exact = unrounded(labels, array)
+        array = exact if exact is not array and (exact != array.astype(object)).any() else array
     _check_columns(array, "labels")
     return array
 

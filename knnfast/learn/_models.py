@@ -51,7 +51,10 @@ def _call_weights(function: Callable[[Floats], ArrayLike], distances: Floats) ->
             "weights must be at least 0, and not all 0"
         )
     is_infinite = np.isinf(weights)
-    return np.where(is_infinite.any(axis=1, keepdims=True), is_infinite, weights)
+    weights = np.where(is_infinite.any(axis=1, keepdims=True), is_infinite, weights)
+    # A power of two changes no digit, and keeps sums and products of extreme weights in range.
+    scaled: Floats = np.ldexp(weights, -np.frexp(weights.max(axis=1, keepdims=True))[1])
+    return scaled
 
 
 class _Model(ABC):
@@ -194,13 +197,18 @@ class Classifier(_Model):
     def _weigh_rows(self, classes: NDArray[Any], codes: Integers) -> Floats | None:
         if self._class_weight is None:
             return self._sample_weight
-        if isinstance(self._class_weight, str):
-            totals = np.bincount(codes, self._sample_weight, len(classes))
-            by_class = 1 / np.where(totals > 0, totals, 1)
-        else:
-            by_class = np.array([self._class_weight.get(label, 1) for label in classes], np.float64)
-        weights: Floats = by_class[codes]
-        return weights if self._sample_weight is None else self._sample_weight * weights
+        with np.errstate(over="ignore", invalid="ignore"):
+            if isinstance(self._class_weight, str):
+                totals = np.bincount(codes, self._sample_weight, len(classes))
+                by_class = 1 / np.where(totals > 0, totals, 1)
+            else:
+                by_class = np.array([self._class_weight.get(label, 1) for label in classes], float)
+            weights: Floats = by_class[codes]
+            if self._sample_weight is not None:
+                weights *= self._sample_weight
+            if not np.isfinite(weights.sum()):
+                raise OverflowError("with class_weight, the votes are beyond float64; rescale them")
+        return weights
 
     def _columns(self, ballots: list[Ballots]) -> Iterator[tuple[Ballots, Integers, int]]:
         return zip(ballots, self.codes, map(len, self._classes), strict=True)

@@ -227,3 +227,30 @@ def test_bad_input_is_named(options, message):
 def test_a_missing_target_is_named():
     with pytest.raises(ValueError, match=r"targets.*row 1"):
         regress(LINE, [0, np.nan, 1, 1], LINE, 2)
+
+
+def test_a_target_that_would_be_rounded_is_named():
+    with pytest.raises(ValueError, match=r"targets.*exactly in row 1"):
+        regress(LINE, [0.5, 2**53 + 1, 1, 1], LINE, 2)
+
+
+@pytest.mark.parametrize("labels", [[2**63 + 1, 2**63 + 2, 5, 6], [2**53, 2**53 + 1, 0.5, 1]])
+def test_large_integer_labels_stay_apart(labels):
+    assert classify(LINE, labels, LINE, 1).tolist() == labels
+
+
+@pytest.mark.parametrize("weight", [5e-324, 1e308])
+def test_the_size_of_a_function_s_weights_does_not_matter(weight):
+    options = {"queries": [0], "k": 4, "weights": lambda d: np.full_like(d, weight)}
+    assert regress(LINE, [0.25] * 4, **options) == 0.25
+    assert class_probabilities(LINE, list("abbb"), **options)[1].tolist() == [0.25, 0.75]
+    assert classify(LINE, list("abbb"), **options, sample_weight=[0.25] * 4) == "b"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"class_weight": {"b": 1e308}}, {"class_weight": "balanced", "sample_weight": [5e-324] * 4}],
+)
+def test_class_weights_beyond_float64_are_refused(options):
+    with pytest.raises(OverflowError, match="class_weight"):
+        class_probabilities(LINE, list("abbb"), LINE, 4, **options)
