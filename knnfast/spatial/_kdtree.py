@@ -167,11 +167,14 @@ class cKDTree:
         measure = space.euclidean if p == 2 else space.measure(p)
         if workers != 1:
             workers = _arguments.as_workers(workers)
-        found = space.engine.nearest_to_few(measure, x, k)
+        try:
+            found = space.engine.nearest_to_few(measure, x, k)
+        except OverflowError:  # perhaps only beyond the upper bound, which the short way ignores
+            found = None
         if found is None:
             k = _arguments.as_ranks(k)
             found = _nearest(space, measure, x, k, distance_upper_bound, workers)
-        elif distance_upper_bound != math.inf:
+        elif type(distance_upper_bound) is not float or distance_upper_bound != math.inf:
             beyond = found[0] >= _arguments.as_radius(distance_upper_bound, "distance_upper_bound")
             found[0][beyond], found[1][beyond] = math.inf, space.count
         if type(k) is not int or k != 1:

@@ -186,3 +186,16 @@ def test_scipy_is_imported_only_for_its_sparse_types():
         "tree.sparse_distance_matrix(tree, 1, output_type='dict'); print('scipy' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "False"
+
+
+def test_an_overflow_beyond_the_upper_bound_is_no_error():
+    tree = KDTree([[1e308], [-1e308]])
+    distances, rows = tree.query([1e308], k=2, distance_upper_bound=1)
+    assert (distances.tolist(), rows.tolist()) == ([0, np.inf], [0, 2])
+    with pytest.raises(OverflowError):
+        tree.query([1e308], k=2)
+
+
+def test_the_upper_bound_is_one_number():
+    with pytest.raises(TypeError, match="distance_upper_bound must be one number"):
+        KDTree(SQUARE).query(np.ones((2, 2)), distance_upper_bound=np.ones(2))
