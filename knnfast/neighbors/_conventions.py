@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from knnfast._checks import as_array
 from knnfast._index import Index
 from knnfast._results import Hits
 
@@ -33,6 +34,12 @@ def index_options(metric: object, params: Mapping[str, Any]) -> dict[str, Any] |
     if p in NAMED_EXPONENTS:
         return {"metric": NAMED_EXPONENTS[p]}
     return {"metric": "minkowski", "p": p}
+
+
+def one_or_each(r: Any) -> Any:
+    """scikit-learn also takes an array of one radius for all the queries."""
+    radii = as_array(r, "r")
+    return radii[0] if radii.shape == (1,) else r
 
 
 def find_within(

@@ -129,11 +129,11 @@ class IndexedFit(NeighborsBase):
         columns = y.reshape(len(y), -1).T
         if y.ndim == 2 and len(columns) == 1:
             column_or_1d(y, warn=True)
-        if y.dtype.kind not in "biuU" and not isinstance(y.flat[0], str):
+        if y.dtype.kind not in "biuUS" and not isinstance(y.flat[0], str):
             check_classification_targets(y)  # slow, and the other types always pass
         classes, codes = zip(*map(encode_labels, columns), strict=True)
         if len(classes[0]) > len(y) / 2:
-            check_classification_targets(y)  # which may warn that y looks continuous
+            check_classification_targets(columns.T)  # which may warn that y looks continuous
         self.outputs_2d_ = len(columns) > 1
         self.classes_ = list(classes) if self.outputs_2d_ else classes[0]
         self._y = np.column_stack(codes) if self.outputs_2d_ else codes[0]

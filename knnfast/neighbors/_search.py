@@ -18,7 +18,7 @@ from sklearn.utils.validation import validate_data
 from knnfast._core.labels import group_alike
 from knnfast._index import Index
 from knnfast.learn._types import Floats, Integers, Neighbors
-from knnfast.neighbors._conventions import find_within, split_by_query
+from knnfast.neighbors._conventions import find_within, one_or_each, split_by_query
 from knnfast.neighbors._parent import IndexedFit, has_zero_vector, plain_table
 
 Found = TypeVar("Found")
@@ -145,7 +145,7 @@ class RadiusSearch(Search):
         r = self.radius if radius is None else radius
 
         def search(index: Index, queries: Any, workers: int | None) -> FlatNeighbors:
-            return find_within(index, queries, r, measured, is_sorted, workers)
+            return find_within(index, queries, one_or_each(r), measured, is_sorted, workers)
 
         return self._ask_index(X, search)
 

@@ -9,7 +9,7 @@ from sklearn import neighbors
 
 from knnfast._checks import as_array, as_count
 from knnfast._index import Index
-from knnfast.neighbors._conventions import find_within, index_options, split_by_query
+from knnfast.neighbors._conventions import find_within, index_options, one_or_each, split_by_query
 
 
 class Tree:
@@ -82,9 +82,7 @@ class Tree:
             raise ValueError("count_only returns no distances; drop it or return_distance")
         if sort_results and not return_distance:
             raise ValueError("sort_results needs return_distance=True")
-        radii = as_array(r, "r")
-        if radii.shape == (1,):
-            radii = radii[0]
+        radii = one_or_each(r)
         if count_only:
             return self._index.count(_as_batch(X), radii)
         found = find_within(self._index, _as_batch(X), radii, return_distance, sort_results)

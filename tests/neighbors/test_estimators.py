@@ -343,3 +343,15 @@ def test_scikit_learn_is_optional():
     )
     assert "classify" in run.stdout
     assert "knnfast[sklearn]" in run.stderr
+
+
+@pytest.mark.parametrize("labels", [[b"a", b"a", b"b", b"b"], [b"a", b"b", b"c", b"d"]])
+def test_labels_may_be_bytes(labels):
+    line = [[0], [1], [2], [3]]
+    assert ours.KNeighborsClassifier(1).fit(line, np.array(labels)).predict(line).tolist() == labels
+
+
+def test_an_array_of_one_radius_serves_every_query():
+    model = ours.NearestNeighbors().fit([[0], [1], [5]])
+    rows = model.radius_neighbors([[0], [5]], np.array([1.0]), return_distance=False)
+    assert [each.tolist() for each in rows] == [[0, 1], [2]]
