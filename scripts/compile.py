@@ -1,10 +1,11 @@
 """Compiles every kernel and binding header with one compiler, and fails on any warning.
 
 python scripts/compile.py x86_64 clang
-python scripts/compile.py x86_64 x86_64-w64-mingw32-gcc
+python scripts/compile.py x86_64 x86_64-w64-mingw32-gcc -S
 python scripts/compile.py arm64 aarch64-linux-gnu-gcc
 
 Later arguments go to the compiler: -fsyntax-only is quick, but misses the optimiser's warnings.
+MinGW needs -S, as the AMX intrinsics of GCC 12 do not assemble where a long has 32 bits.
 """
 
 import os

@@ -1,4 +1,4 @@
-"""Searches an array of more than 2**31 values, where a 32-bit offset would wrap. Needs 9 GB."""
+"""Searches an array of more than 2**31 values, where a 32-bit offset would wrap. Needs 7 GB."""
 
 import numpy as np
 

@@ -58,7 +58,7 @@ jobs:
         include:
           - { cpu: x86_64, compiler: gcc, package: gcc }
           - { cpu: x86_64, compiler: clang, package: clang }
-          - { cpu: x86_64, compiler: x86_64-w64-mingw32-gcc, package: gcc-mingw-w64-x86-64 }
+          - { cpu: x86_64, compiler: x86_64-w64-mingw32-gcc -S, package: gcc-mingw-w64-x86-64 }
           - { cpu: arm64, compiler: aarch64-linux-gnu-gcc, package: gcc-aarch64-linux-gnu }
     steps:
       - uses: actions/checkout@v5
