@@ -62,7 +62,7 @@ def cdist(
     if workers is not None:
         check_workers(workers)
     if out is None and (distances := small_table(measure, a, b)) is not None:
-        return distances
+        return _finite(distances) if measure.p < 1 else distances
 
     a, b = as_matrix(a, "a"), as_matrix(b, "b")
     (m, dims), (n, columns) = a.shape, b.shape
@@ -84,10 +84,17 @@ def cdist(
     except OverflowError as error:
         overflow = error
     else:
-        return out
+        return _finite(out) if measure.p < 1 else out
     # The kernel spares itself a pass to check the values, so a bad one looks like an overflow.
     _check_values(a, b, measure)
     raise overflow
+
+
+def _finite(distances: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The kernel checks the sums, but below p = 1 a finite sum can have a root beyond float64."""
+    if distances.max(initial=0) == np.inf:
+        raise OverflowError("a distance is too large for float64; rescale the data")
+    return distances
 
 
 def _ready(matrix: NDArray[Any], name: str, measure: Measure, workers: int | None) -> Points:

@@ -165,6 +165,8 @@ def test_a_value_that_is_not_finite_is_named(space, dtype, bad, fault):
         ([[48, 2]], [[0, 0]], {"metric": "haversine"}, ValueError, "a has a latitude beyond"),
         ([[0, 0, 0]], [[0, 0, 0]], {"metric": "haversine"}, ValueError, "needs 2 columns"),
         ([[1e308]], [[-1e308]], {}, OverflowError, "too large for float64"),
+        (np.full((1, 2), 1e308), np.zeros((1, 2)), {"p": 0.5}, OverflowError, "too large"),
+        ([[1, 1, 1]], [[0, 0, 0]] * 100, {"p": 0.001}, OverflowError, "too large"),
         ([[1e200]], [[0]], {"metric": "sqeuclidean"}, OverflowError, "too large for float64"),
     ],
 )
