@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from knnfast._checks import as_array, as_k, as_mask, as_matrix, as_points, as_queries
-from knnfast._merge import without_own_rows
+from knnfast._merge import finished, nearest_in_part, without_own_rows
 from knnfast._metrics import check_domain
-from knnfast._queries import nearest
 from knnfast._search import knn
 from knnfast._settings import Settings
 from knnfast.learn._scaling import Scaling, check_scale
@@ -80,8 +79,8 @@ def find_in_batches(
     engine = settings.build_for(points, count, k)
     for start in range(0, count, step):
         batch = slice(start, start + step)
-        found = nearest(engine, measure, batched[batch], width, mask=mask, workers=workers)
-        yield batch, without_own_rows(found, start) if asked is None else found
+        found = nearest_in_part(engine, measure, batched[batch], width, mask=mask, workers=workers)
+        yield batch, finished(without_own_rows(found, start) if asked is None else found)
 
 
 def _prepare(

@@ -254,3 +254,12 @@ def test_the_size_of_a_function_s_weights_does_not_matter(weight):
 def test_class_weights_beyond_float64_are_refused(options):
     with pytest.raises(OverflowError, match="class_weight"):
         class_probabilities(LINE, list("abbb"), LINE, 4, **options)
+
+
+def test_batches_overflow_only_where_one_search_would(monkeypatch):
+    monkeypatch.setattr(_neighbors, "SLOTS_A_BATCH", 1)
+    line = [[1e308], [1e308], [0], [0], [-1e308]]
+    means = regress(line, [1, 2, 3, 4, 5], None, 2, sample_weight=[1, 0, 1, 1, 0])
+    assert means.tolist() == [3.5, 2, 2.5, 2, 3.5]
+    with pytest.raises(OverflowError, match="a distance"):
+        regress(line, [1, 2, 3, 4, 5], None, 3)
