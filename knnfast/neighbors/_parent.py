@@ -6,6 +6,7 @@ the state that theirs leaves after a brute-force fit, so that their search can a
 
 from contextlib import suppress
 from functools import cached_property
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -132,6 +133,8 @@ class IndexedFit(NeighborsBase):
         if y.dtype.kind not in "biuUS" and not isinstance(y.flat[0], str):
             check_classification_targets(y)  # slow, and the other types always pass
         classes, codes = zip(*map(encode_labels, columns), strict=True)
+        if y.dtype == object and not all(isinstance(label, str) for label in chain(*classes)):
+            raise TypeError("y mixes text with other values, such as None; mend those rows")
         if len(classes[0]) > len(y) / 2:
             check_classification_targets(columns.T)  # which may warn that y looks continuous
         self.outputs_2d_ = len(columns) > 1

@@ -355,3 +355,9 @@ def test_an_array_of_one_radius_serves_every_query():
     model = ours.NearestNeighbors().fit([[0], [1], [5]])
     rows = model.radius_neighbors([[0], [5]], np.array([1.0]), return_distance=False)
     assert [each.tolist() for each in rows] == [[0, 1], [2]]
+
+
+@pytest.mark.parametrize("module", [theirs, ours])
+def test_a_missing_text_label_is_no_class(module):
+    with pytest.raises(TypeError):
+        module.KNeighborsClassifier(1).fit([[0], [1]] * 2, np.array(["a", None] * 2))
