@@ -11,6 +11,7 @@
 #define INLINE static __forceinline
 #define OUTLINE static __declspec(noinline)
 #define UNROLL
+#define KEEP_ROLLED
 #define RARELY(condition) (condition)
 #define IS_CONSTANT(value) 0
 #ifdef _M_X64
@@ -52,6 +53,7 @@ INLINE int count_bits(unsigned set) {
 #else
 #define UNROLL _Pragma("GCC unroll 16")
 #endif
+#define KEEP_ROLLED _Pragma("GCC unroll 1")
 #define RARELY(condition) __builtin_expect(!!(condition), 0)
 #define IS_CONSTANT(value) __builtin_constant_p(value)
 #define PREFETCH(address) __builtin_prefetch(address)

@@ -44,7 +44,8 @@ INLINE void measure_gathered(Form form, Group *group, const Party *party, Span s
                   party->queries + first * form.dims, count, sums);
     if (!first && !passes_check(group, sums[0]))
       return;
-    UNROLL
+    // Unrolled, the offers make GCC keep one of the sums on the stack while it measures.
+    KEEP_ROLLED
     for (int i = 0; i < count; i++)
       offer(party->collectors[first + i], sums[i], rows_at(stripe, position),
             wanted_lanes(party, first + i, stripe, position));
