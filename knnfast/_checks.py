@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,6 +11,7 @@ from knnfast._core import base
 
 # Finite, C-ordered, aligned, in native byte order, and of a dtype in KEPT_DTYPES.
 Points = NDArray[Any]
+Choice = TypeVar("Choice")
 
 KEPT_DTYPES = frozenset(map(np.dtype, ["float64", "float32", "float16", "uint8"]))
 MOST_ROWS = 2**31 - 1  # the kernels number rows with 32 bits
@@ -39,8 +40,8 @@ def as_k(value: Any, rows: int, own_row_left_out: bool) -> int:
     return k
 
 
-def as_choice(value: Any, name: str, choices: tuple[str, ...]) -> str:
-    if not isinstance(value, str) or value not in choices:
+def as_choice(value: Choice, name: str, choices: tuple[str | None, ...]) -> Choice:
+    if not isinstance(value, str | None) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, but is {value!r}")
     return value
 

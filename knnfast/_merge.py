@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from knnfast import _queries
 from knnfast._checks import Points
 from knnfast._core import merge as kernels
-from knnfast._core.base import Measure
+from knnfast._core.base import TOO_FAR, Measure
 from knnfast._engines import Engine
 from knnfast._memory import require_memory
 from knnfast._queries import Mask, Radii
@@ -86,7 +86,7 @@ def bounds(best: Neighbors, radii: Radii = math.inf) -> NDArray[np.float64]:
 def finished(best: Neighbors) -> Neighbors:
     """The answer, once every part is in it."""
     if best.distances[:, -1].max(initial=0) == math.inf and (best.indices == OVERFLOWED).any():
-        raise OverflowError("a distance is too large for float64; rescale the data")
+        raise OverflowError(TOO_FAR)
     return best
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from knnfast._checks import VALUES_A_PASS, Points, as_matrix, as_points, is_ready
-from knnfast._core.base import Measure
+from knnfast._core.base import TOO_FAR, Measure
 from knnfast._core.pairwise import Table, small_table
 from knnfast._memory import require_memory
 from knnfast._metrics import check_domain, placed, resolve_metric
@@ -93,7 +93,7 @@ def cdist(
 def _finite(distances: NDArray[np.float64]) -> NDArray[np.float64]:
     """The kernel checks the sums, but below p = 1 a finite sum can have a root beyond float64."""
     if distances.max(initial=0) == np.inf:
-        raise OverflowError("a distance is too large for float64; rescale the data")
+        raise OverflowError(TOO_FAR)
     return distances
 
 

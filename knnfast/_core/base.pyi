@@ -3,6 +3,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+TOO_FAR: str
 TARGETS: tuple[str, ...]
 
 def get_target() -> str: ...

@@ -26,6 +26,7 @@ cdef extern from "points.h" nogil:
     placing_function sphere_vectors_on(int target)
 
 
+TOO_FAR = "a distance is too large for float64; rescale the data"
 # The targets that this CPU can run, slowest first.
 TARGETS = tuple(TARGET_NAMES.decode().split()[:best_target() + 1])
 cdef int current_target = best_target()
@@ -86,7 +87,7 @@ cdef int check(Status status) except -1:
     if status == OUT_OF_MEMORY:
         raise MemoryError("not enough memory for the search's working buffers")
     if status == DISTANCE_OVERFLOW:
-        raise OverflowError("a distance is too large for float64; rescale the data")
+        raise OverflowError(TOO_FAR)
     if status == INPUT_CHANGED:
         raise RuntimeError("the queries, radii or mask were changed during the search")
     return 0

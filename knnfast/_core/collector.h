@@ -111,13 +111,6 @@ INLINE void collector_append(Collector *collector, BlockValues keys, vi ids, Lan
   collector->count += count_bits(chosen);
 }
 
-// Takes points that are known to be admitted and worth settling.
-INLINE void collector_take(Collector *collector, BlockValues sums, vi positions, Lanes chosen) {
-  collector_append(collector, sums, positions, chosen);
-  if (collector->count >= collector->limit)
-    collector_cut(collector);
-}
-
 enum { MOST_SURPLUS = 2 * BLOCK };
 
 // For a walker that knows the candidates beforehand: MOST_SURPLUS more than are wanted, at most.
@@ -138,5 +131,7 @@ INLINE void collector_offer(Collector *collector, BlockValues sums, vi positions
     if (!(chosen ^= sure))
       return;
   }
-  collector_take(collector, sums, positions, chosen);
+  collector_append(collector, sums, positions, chosen);
+  if (collector->count >= collector->limit)
+    collector_cut(collector);
 }

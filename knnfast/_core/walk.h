@@ -44,15 +44,6 @@ INLINE size_t end_position(const Tree *tree, Node node) {
   return LESSER(first_position(tree, (Node){node.level, node.number + 1}), tree->points.count);
 }
 
-// A node's own box is one lane of its parent's.
-INLINE const double *box_of(const Tree *tree, size_t dims, Node node) {
-  return boxes_of(tree, dims, node.level + 1, node.number / FANOUT) + node.number % FANOUT;
-}
-
-INLINE Extent extent_of_box(const double *box, size_t axis) {
-  return (Extent){vd_set(box[2 * axis * FANOUT]), vd_set(box[(2 * axis + 1) * FANOUT])};
-}
-
 INLINE Extent extents_of_children(const double *boxes, size_t axis) {
   return (Extent){vd_load(boxes + 2 * axis * FANOUT), vd_load(boxes + (2 * axis + 1) * FANOUT)};
 }

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from knnfast._checks import Points, as_count, as_points
+from knnfast._checks import Points, as_choice, as_count, as_points
 from knnfast._metrics import check_domain, resolve_metric
-from knnfast.learn._inputs import check_choice
 from knnfast.learn._models import Classifier, Model, Regressor
 from knnfast.learn._neighbors import find_in_batches
 from knnfast.learn._predict import table_for
@@ -147,7 +146,7 @@ def choose_k(
     >>> choose_k([[0], [1], [5], [6]], ["a", "a", "b", "b"], ks=[1, 3])
     Choice(best_k=1, ks=array([1, 3]), errors=array([0., 1.]))
     """
-    check_choice(task, "task", "classify", "regress")
+    as_choice(task, "task", ("classify", "regress"))
     ks = _check_ks(ks)
     model: Model
     if task == "classify":

@@ -14,11 +14,6 @@ from knnfast.learn._types import Floats, Integers
 Encoded = tuple[NDArray[Any], Integers, NDArray[np.bool_]]  # classes, codes, the missing classes
 
 
-def check_choice(value: object, name: str, *choices: str | None) -> None:
-    if not isinstance(value, str | None) or value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
-
-
 def check_length(n_entries: int, name: str, n_rows: int) -> None:
     if n_entries != n_rows:
         raise ValueError(f"{name} has {n_entries} entries for {n_rows} rows; give one for each row")

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from knnfast._checks import as_choice
 from knnfast._threads import check_workers
 from knnfast.learn import _vote
 from knnfast.learn._inputs import (
     as_labels,
     as_numbers,
     as_sample_weight,
-    check_choice,
     encode_labels,
 )
 from knnfast.learn._types import ClassWeight, Floats, Integers, Neighbors, Weights
@@ -67,7 +67,7 @@ class _Model(ABC):
         self, n_rows: int, weights: Weights, sample_weight: ArrayLike | None, workers: int | None
     ) -> None:
         if not callable(weights):
-            check_choice(weights, "weights, unless it is a function,", "uniform", "distance")
+            as_choice(weights, "weights, unless it is a function,", ("uniform", "distance"))
         self.n_rows, self._workers = n_rows, check_workers(workers)
         self._weights = weights
         self._sample_weight = as_sample_weight(sample_weight, n_rows)
@@ -139,7 +139,7 @@ class Classifier(_Model):
         ties: str = "first",
         workers: int | None = None,
     ) -> None:
-        check_choice(ties, "ties", "first", "nearest")
+        as_choice(ties, "ties", ("first", "nearest"))
         labels = as_labels(labels)
         super().__init__(len(labels), weights, sample_weight, workers)
         encoded = [encode_labels(column) for column in labels.reshape(len(labels), -1).T]
@@ -228,7 +228,7 @@ class Classifier(_Model):
 
 def _check_class_weight(class_weight: ClassWeight, columns: list[NDArray[Any]]) -> ClassWeight:
     if class_weight is None or not hasattr(class_weight, "keys"):
-        check_choice(class_weight, "class_weight, unless it is a mapping,", None, "balanced")
+        as_choice(class_weight, "class_weight, unless it is a mapping,", (None, "balanced"))
         return class_weight
     mapping: dict[Any, Any] = dict(class_weight)  # type: ignore[arg-type]
     known = {label for classes in columns for label in classes}

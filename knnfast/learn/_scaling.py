@@ -5,8 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from knnfast._checks import as_points, as_queries
-from knnfast.learn._inputs import check_choice
+from knnfast._checks import as_choice, as_points, as_queries
 from knnfast.learn._types import Floats
 
 SCALES = (None, "minmax", "standard")
@@ -30,7 +29,7 @@ class Scaling(NamedTuple):
     @classmethod
     def fit(cls, data: ArrayLike, scale: str) -> Self:
         """Fit ``"minmax"`` (to the range 0 to 1) or ``"standard"`` (to mean 0, deviation 1)."""
-        check_choice(scale, "scale", *SCALES[1:])
+        as_choice(scale, "scale", SCALES[1:])
         points = as_points(data, "data")
         if not len(points):
             raise ValueError("data has no rows to fit the scaling on")
@@ -83,6 +82,6 @@ def _column_mean(values: Floats) -> Floats:
 
 
 def check_scale(scale: str | None, metric: str | None) -> None:
-    check_choice(scale, "scale", *SCALES)
+    as_choice(scale, "scale", SCALES)
     if scale is not None and metric == "haversine":
         raise ValueError("scaling would move latitudes and longitudes; use scale=None")
