@@ -10,6 +10,7 @@ A point's *place* is its number among all that are held. Only a rebuild of every
 so past the first segment each row is a fixed amount above its place.
 """
 
+import os
 import threading
 import weakref
 from time import perf_counter
@@ -49,12 +50,20 @@ class Store:
         self, settings: Settings, points: Points, rows: Rows | None = None, issued: int = 0
     ) -> None:
         self.settings = settings
-        self._lock = threading.RLock()  # a signal handler may save the index during an update
+        self._locks: dict[int, threading.RLock] = {}
         self._lent: weakref.ref[NDArray[np.bool_]] | None = None
         self.state = self._built_whole(points, rows, issued or len(points))
         # Searches take these without the lock. An update clears them before it does anything else.
         self.ready: Whole | None = self._whole_view(self.state)
         self._segmented: Segmented | None = None
+
+    @property
+    def _lock(self) -> "threading.RLock":
+        """One for each process, since a fork may come while another thread holds the parent's.
+
+        It is reentrant because a signal handler may save the index during an update.
+        """
+        return self._locks.setdefault(os.getpid(), threading.RLock())
 
     def add(self, points: Points) -> int:
         """Keep the points, which no one else may change, and return the first of their rows."""

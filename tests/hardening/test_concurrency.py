@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import knnfast
+from knnfast._settings import Settings
 from tests.hardening.child import PATIENCE, run_in_child
 
 ENGINES = {"kd_tree": 3, "brute": 24}  # and the columns that suit them
@@ -67,6 +68,32 @@ def fork_during_searches():
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_forked_child_answers():
     run_in_child(fork_during_searches)
+
+
+def fork_during_a_rebuild():
+    index, queries = threaded_index("kd_tree")
+    index.add(queries)
+    building, forked, build = threading.Event(), threading.Event(), Settings.build
+
+    def slow_build(*arguments):
+        Settings.build = build
+        building.set()
+        forked.wait()
+        return build(*arguments)
+
+    Settings.build = slow_build
+    threading.Thread(target=index.knn, args=(queries,), daemon=True).start()
+    assert building.wait(PATIENCE // 2)
+    if not (child := os.fork()):
+        signal.alarm(PATIENCE // 2)
+        os._exit(index.knn(queries[0]).indices.tolist() != [20_000])
+    forked.set()
+    assert os.waitpid(child, 0)[1] == 0
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_child_forked_during_a_rebuild_answers():
+    run_in_child(fork_during_a_rebuild)
 
 
 def search_in_a_pool(method):
