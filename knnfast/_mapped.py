@@ -7,8 +7,7 @@ from numpy.typing import NDArray
 
 from knnfast import _merge
 from knnfast._checks import VALUES_A_PASS, Points
-from knnfast._memory import require_memory
-from knnfast._queries import Mask, Radii
+from knnfast._queries import Mask, Radii, room_for_neighbors
 from knnfast._results import MISSING, Neighbors
 from knnfast._scan import ScanEngine
 from knnfast._settings import Settings
@@ -29,8 +28,7 @@ def nearest_in_file(
 ) -> Neighbors:
     """As `_queries.nearest`, for a matrix whose values are not yet converted or checked."""
     count = len(matrix if queries is None else queries)
-    require_memory(16 * count * k, "the neighbours", "search fewer queries at a time")
-    found = Neighbors(np.empty((count, k)), np.empty((count, k), np.intp))
+    found = room_for_neighbors(count, k)
     step = min(SLOTS_A_BATCH // k, VALUES_A_PART // (2 * settings.dims)) + 1
     for start in range(0, max(count, 1), step):  # even no queries call for a check of the data
         batch = slice(start, start + step)

@@ -23,6 +23,11 @@ Mask = NDArray[np.bool_] | None
 Skip = Literal["own", "up_to_own"] | None
 
 
+def room_for_neighbors(queries: int, k: int) -> Neighbors:
+    require_memory(16 * queries * k, "the neighbours", "search fewer queries at a time")
+    return Neighbors(np.empty((queries, k)), np.empty((queries, k), np.intp))
+
+
 def nearest(
     engine: Engine,
     measure: Measure,
@@ -33,9 +38,7 @@ def nearest(
     workers: int | None = None,
 ) -> Neighbors:
     """The k nearest rows. Slots beyond the rows that there are stay empty."""
-    shape = len(engine) if queries is None else len(queries), k
-    require_memory(16 * shape[0] * k, "the neighbours", "search fewer queries at a time")
-    found = Neighbors(np.empty(shape), np.empty(shape, np.intp))
+    found = room_for_neighbors(len(engine if queries is None else queries), k)
     skip: Skip = "own" if queries is None else None
     search = Search("nearest", measure, found.indices, found.distances, k, radii, mask, skip)
     engine.run(search, queries, workers)

@@ -15,6 +15,8 @@ from knnfast._threads import run_chunks
 LEAF_SIZE = 16
 CACHED_BYTES = 2**21
 ROUGH_CELL = 1024  # points
+# From this k on, tree_search.c guesses a query's bound from the last one's, which must be close.
+LEAST_GUESSED_K = 24
 # One task arranges a cell of at most this many values all the way, within the L2 cache.
 CELL_VALUES = 2**17
 # Queries are ordered a slab at a time, which takes 8 bytes for each of these values.
@@ -109,7 +111,7 @@ class TreeEngine:
     def run(self, search: Search, queries: Points | None, workers: int | None) -> None:
         seconds = 8e-9 * ((search.k or 20) + 5) * 1.7 ** (min(self._dims, 14) - 3)
         # A search this quick gains from order only what it saves in cache misses.
-        quick = search.goal == "nearest" and seconds < 2.5e-7 and search.k < 24
+        quick = search.goal == "nearest" and seconds < 2.5e-7 and search.k < LEAST_GUESSED_K
         for slab, order, first_slot in self.batches(search.measure, queries, workers, quick):
             work = partial(self.tree.search, search, slab, order, first_slot)
             run_chunks(work, self._count if slab is None else len(slab), workers, seconds)
