@@ -87,6 +87,8 @@ Status collector_begin(Collector *collector, const double *query, size_t slot) {
   const Request *request = collector->request;
   if (RARELY(collector->screen.fidelity == LOWER_BOUNDS))
     collector->screen = screen_for(&request->metric, collector->data->dims);
+  if (RARELY(!are_finite(query, collector->data->dims)))
+    return INPUT_CHANGED;
   collector->query = query;
   collector->slot = slot;
   collector->radius = request->radii[slot * request->radius_step];
@@ -254,6 +256,9 @@ static Status finish_count(Collector *collector) {
   if (collector->count)
     collector_cut(collector);
   bool found_itself = request->skip == SKIP_OWN_ROW && (!request->mask || request->mask[slot]);
+  found_itself &= collector->radius >= 0;
+  if (found_itself && !collector->tally)
+    return INPUT_CHANGED;
   request->indices[slot] = (intptr_t)(collector->tally - found_itself);
   return SUCCESS;
 }

@@ -79,8 +79,8 @@ INLINE bool group_is_tired(const Group *group) {
   return group->work > WORK_BUDGET / group->tree->points.dims;
 }
 
-// Takes the next queries from `place`, and fetches those after them.
-OUTLINE void group_load(Group *group, size_t place, size_t stop) {
+// Takes the next queries from `place`, and fetches those after them. Returns if they are finite.
+OUTLINE bool group_load(Group *group, size_t place, size_t stop) {
   const Batch *batch = group->batch;
   const Points *queries = &batch->queries;
   size_t dims = queries->dims, size = group->size = LESSER(stop - place, GROUP);
@@ -100,6 +100,7 @@ OUTLINE void group_load(Group *group, size_t place, size_t stop) {
     group->low[axis] = low;
     group->high[axis] = high;
   }
+  return are_finite(group->queries, size * dims);
 }
 
 // A group that reaches no wall of a periodic box has the same hits, with the same sums, in open

@@ -21,16 +21,16 @@ bool TARGETED(all_finite)(const Points *points, size_t start, size_t stop) {
   return true;
 }
 
-bool TARGETED(any_zero_row)(const Points *points, size_t start, size_t stop) {
+size_t TARGETED(next_zero_row)(const Points *points, size_t start, size_t stop) {
   size_t dims = points->dims;
   for (size_t row = start; row < stop; row++) {
     size_t axis = 0;
     while (axis < dims && value_at(points->values, points->dtype, row * dims + axis) == 0)
       axis++;
     if (axis == dims)
-      return true;
+      return row;
   }
-  return false;
+  return stop;
 }
 
 void TARGETED(unit_vectors)(const Points *points, size_t start, size_t stop, double *units) {

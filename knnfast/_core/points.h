@@ -58,10 +58,19 @@ INLINE void read_point(const Points *points, size_t position, double *point) {
   read_point_as(points, points->dtype, position, point);
 }
 
+// For a kernel's own copy of some queries: another thread may have changed them since their check.
+INLINE bool are_finite(const double *values, size_t count) {
+  uint64_t carries = 0; // adding one to an exponent of all ones carries into the sign
+  for (size_t i = 0; i < count; i++)
+    carries |= (bits_of(values[i]) & 0x7ffull << 52) + (1ull << 52);
+  return !(carries >> 63);
+}
+
 // These take rows [start, stop) of a C-ordered matrix.
 KERNEL(bool, all_finite, (const Points *points, size_t start, size_t stop));
-KERNEL(bool, any_zero_row, (const Points *points, size_t start, size_t stop));
-// No row may be zero.
+// The first row from `start` on that is all zeros, or `stop`.
+KERNEL(size_t, next_zero_row, (const Points *points, size_t start, size_t stop));
+// A zero vector stays as it is.
 KERNEL(void, unit_vectors, (const Points *points, size_t start, size_t stop, double *units));
 // From (latitude, longitude) in radians to three coordinates.
 KERNEL(void, sphere_vectors, (const Points *points, size_t start, size_t stop, double *units));

@@ -263,15 +263,19 @@ Status TARGETED(find_hits)(const Tree *tree, const Request *request, const Batch
   finder.log = log;
   finder.usual_screen = screen_for(&request->metric, tree->points.dims);
   finder.takes_nodes = !log && !request->mask && request->skip != SKIP_UP_TO_OWN_ROW;
+  Status status = SUCCESS;
   finder.capacity = 0;
   finder.finders.keys = NULL;
   for (; *next < stop && !group_is_tired(&finder.group); *next += finder.group.size) {
-    group_load(&finder.group, *next, stop);
+    if (!group_load(&finder.group, *next, stop)) {
+      status = INPUT_CHANGED;
+      break;
+    }
     size_t hits = search_group(&finder);
     if (log)
       log->hits += hits;
   }
   free(finder.finders.keys);
   group_close(&finder.group);
-  return SUCCESS;
+  return status;
 }

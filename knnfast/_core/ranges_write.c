@@ -162,7 +162,7 @@ Status TARGETED(write_hits)(const Tree *tree, const Request *request, const Batc
   writer.request = request;
   group->screen = screen_for(&request->metric, dims);
   void *memory = make_room(&writer, log, dims);
-  bool ready = group_open(group, tree, batch) && memory, overflowed = false;
+  bool ready = group_open(group, tree, batch) && memory, overflowed = false, changed = false;
   const int32_t *words = log->words;
   for (size_t place = start; ready && place < stop; place += GROUP) {
     writer.found = (size_t)words[0];
@@ -176,10 +176,14 @@ Status TARGETED(write_hits)(const Tree *tree, const Request *request, const Batc
       write_rows(&writer, as_pairs);
       continue;
     }
-    group_load(group, place, stop);
+    if ((changed = !group_load(group, place, stop)))
+      break;
     WITH_FORM(&group->screen, dims, form, overflowed |= write_distances(&writer, form));
   }
   group_close(group);
   free(memory);
-  return !ready ? OUT_OF_MEMORY : overflowed ? DISTANCE_OVERFLOW : SUCCESS;
+  return !ready       ? OUT_OF_MEMORY
+         : changed    ? INPUT_CHANGED
+         : overflowed ? DISTANCE_OVERFLOW
+                      : SUCCESS;
 }

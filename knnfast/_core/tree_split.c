@@ -169,8 +169,8 @@ INLINE void partition(const Splitter *splitter, size_t dims, Cell cell, Cut cut,
 
   int32_t pivot = cut.pivot;
   bool tied = count_at_most(keys, count, pivot) > left_count;
-  // No sketch is INT32_MIN, which would be a NaN.
-  size_t ties_left = tied ? left_count - count_at_most(keys, count, pivot - 1) : 0;
+  size_t below = tied && pivot > INT32_MIN ? count_at_most(keys, count, pivot - 1) : 0;
+  size_t ties_left = tied ? left_count - below : 0;
 
   size_t left = 0, right = left_count;
   for (size_t i = 0; i < count; i += VI_LANES) {

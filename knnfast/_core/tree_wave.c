@@ -122,7 +122,8 @@ INLINE void leave(Wave *wave, size_t query) {
   wave->members[query].bound = -1;
 }
 
-INLINE void enlist(Wave *wave, size_t dims, size_t place) {
+// Returns false if a query is not finite.
+INLINE bool enlist(Wave *wave, size_t dims, size_t place) {
   const Request *request = wave->request;
   Batch batch = *wave->batch;
   batch.queries.dims = dims;
@@ -134,11 +135,14 @@ INLINE void enlist(Wave *wave, size_t dims, size_t place) {
       read_point_as(&batch.queries, FLOAT32, position, wave->queries + i * dims);
     double radius = request->radii[slot * request->radius_step];
     wave->members[i] = (Member){.bound = INFINITY, .radius = radius, .slot = slot};
-    if (radius < INFINITY)
+    if (radius < 0)
+      wave->members[i].bound = -1;
+    else if (radius < INFINITY)
       wave->members[i].bound =
           bound_above(&wave->screen, sum_at_distance(&request->metric, &wave->screen, radius));
   }
   wave->left = 0;
+  return are_finite(wave->queries, wave->count * dims);
 }
 
 // Ordered queries and their results lie all over their arrays.
@@ -188,7 +192,9 @@ INLINE void descend(Wave *wave, Form form, size_t place) {
     for (size_t i = 0; i < wave->count; i++) {
       size_t *home = &wave->members[i].home;
       vd sums = wave->paths[level - 1][i] = sums_to_children(wave, form, i, (Node){level, *home});
-      *home = *home * FANOUT + lowest_bit(vd_le(sums, vd_set(vd_least(sums))));
+      // No sum is the least if another thread put NaN in the data while the tree was built.
+      Lanes nearest = vd_le(sums, vd_set(vd_least(sums))) | 1u << (FANOUT - 1);
+      *home = LESSER(*home * FANOUT + lowest_bit(nearest), wave->tree.nodes_on[level - 1] - 1);
       if (level == 2 && wave->uncached)
         prefetch_node(wave, form.dims, (Node){1, *home});
       if (level == 1 && scattered)
@@ -354,7 +360,11 @@ INLINE void gather(Wave *wave, Form form, Visits visits) {
 }
 
 INLINE size_t run_wave(Wave *wave, Form form, size_t place) {
-  enlist(wave, form.dims, place);
+  if (RARELY(!enlist(wave, form.dims, place))) {
+    for (size_t i = 0; i < wave->count; i++)
+      leave(wave, i);
+    return 0;
+  }
   descend(wave, form, place);
   size_t vectors = (wave->wanted + wave->wanted / 4 - 1) / VI_LANES + 1;
   Visits visits = leaves_near_home(wave);
@@ -376,15 +386,20 @@ INLINE int32_t position_of(const Gathered *gathered, size_t tag) {
   return gathered->positions[tag / BLOCK] + (int32_t)(tag % BLOCK);
 }
 
-// Sorts the words, with INT32_MAX after the last. Where one untied word is all that is wanted, only
-// that one is put in place.
-INLINE void sort_gathered(const Wave *wave, int32_t *words, size_t count) {
-  if (wave->wanted == 1 && count <= VI_LANES) {
+// Words that are two steps apart have sums more than the margin apart, unless those are tiny.
+INLINE bool steps_are_too_fine(const Member *member) { return member->bound < SMALLEST_STEPPED; }
+
+// Sorts the words, with INT32_MAX after the last. Where one untied word is all that is wanted, the
+// others are dropped.
+INLINE void sort_gathered(const Wave *wave, Member *member, int32_t *words) {
+  size_t count = member->count;
+  if (wave->wanted == 1 && count && count <= VI_LANES && !steps_are_too_fine(member)) {
     vi all = vi_blend(first_lanes(count), vi_set(INT32_MAX), vi_load(words));
     int32_t least = vi_least(all);
     if (count_bits(vi_lt(vi_sub(all, vi_set(2 * TAGS)), vi_set(least))) == 1) {
       words[0] = least;
       words[1] = INT32_MAX;
+      member->count = 1;
       return;
     }
   }
@@ -401,10 +416,10 @@ INLINE bool report(const Wave *wave, size_t query, bool square_root) {
   const Member *member = &wave->members[query];
   const Gathered *gathered = &wave->gathered[query];
   const double *sums = (const double *)gathered->sums;
-  // Words that are two steps apart have sums more than the margin apart, unless those are tiny.
-  bool tied = member->bound < SMALLEST_STEPPED && member->count > 1;
+  bool tied = steps_are_too_fine(member) && member->count > 1;
   // Untied, a query that is a row of the data finds that row first.
-  size_t own = request->skip == SKIP_OWN_ROW && (!request->mask || request->mask[member->slot]);
+  size_t own = request->skip == SKIP_OWN_ROW && member->count &&
+               (!request->mask || request->mask[member->slot]);
   const int32_t *words = gathered->words + own;
   size_t k = request->k, found = LESSER(member->count - own, k);
   tied |= own && words[0] - words[-1] < 2 * TAGS;
@@ -417,7 +432,7 @@ INLINE bool report(const Wave *wave, size_t query, bool square_root) {
     distances[rank] = square_root ? sqrt(sums[tag]) : root_of(&request->metric, sums[tag]);
     indices[rank] = points->rows[position_of(gathered, tag)];
   }
-  size_t first = (size_t)words[0] % TAGS;
+  size_t first = found ? (size_t)words[0] % TAGS : 0;
   if (found && sums[first] < SMALLEST_ACCURATE_SUM)
     distances[0] = distance_to(&request->metric, points, position_of(gathered, first),
                                wave->queries + query * points->dims);
@@ -438,8 +453,7 @@ OUTLINE bool report_by_collector(const Wave *wave, size_t query) {
   Collector *collector = wave->collector;
   // After the k-th, a gap of two steps ends the points that could be tied with it.
   const int32_t *words = gathered->words;
-  size_t count =
-      member->bound < SMALLEST_STEPPED ? member->count : LESSER(member->count, wave->wanted);
+  size_t count = steps_are_too_fine(member) ? member->count : LESSER(member->count, wave->wanted);
   while (count < member->count && words[count] - words[count - 1] < 2 * TAGS)
     count++;
   if (count > wave->wanted + MOST_SURPLUS ||
@@ -456,7 +470,7 @@ uint32_t search_wave(Wave *wave, size_t place, size_t count, size_t *work) {
   wave->count = count;
   WITH_FORM(&wave->screen, wave->tree.points.dims, form, *work += run_wave(wave, form, place));
   for (size_t i = 0; i < count; i++)
-    sort_gathered(wave, wave->gathered[i].words, wave->members[i].count);
+    sort_gathered(wave, &wave->members[i], wave->gathered[i].words);
   bool square_root = wave->request->metric.root == SQUARE_ROOT;
   for (size_t i = 0; i < count; i++)
     if (!(wave->left >> i & 1) && !(square_root ? report(wave, i, true) : report(wave, i, false)) &&
