@@ -11,6 +11,7 @@ from knnfast._checks import Points
 from knnfast._core.base import Measure, Search
 from knnfast._scan import ScanEngine
 from knnfast._tree import TreeEngine
+from knnfast._zero_vectors import ZeroVectors
 
 ALGORITHMS = ("auto", "kd_tree", "brute")
 USUAL_K = 10
@@ -58,5 +59,7 @@ def build_engine(
     if algorithm == "kd_tree" or (
         algorithm == "auto" and tree_is_faster(points, measure, queries, k)
     ):
-        return TreeEngine(points, measure, split, leaf_size, workers)
-    return ScanEngine(points, measure, workers, queries)
+        engine: TreeEngine | ScanEngine = TreeEngine(points, measure, split, leaf_size, workers)
+    else:
+        engine = ScanEngine(points, measure, workers, queries)
+    return ZeroVectors(engine, points) if measure.name == "cosine" else engine

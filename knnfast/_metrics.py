@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from knnfast._checks import Points, as_choice, as_floats, refuse_first
-from knnfast._core.base import Measure, any_zero_row, place_on_sphere
+from knnfast._core.base import Measure, place_on_sphere
 from knnfast._threads import run_chunks
 
 EXPONENTS = {
@@ -22,6 +22,9 @@ EXPONENTS = {
     "haversine": 2.0,
 }
 ON_SPHERE = ("cosine", "haversine")
+# A latitude may be past its pole by the rounding of float16. A map whose longitudes run from 0 to
+# 360 degrees may be padded by half a turn.
+LARGEST_ANGLES = np.array([math.pi / 2, 3 * math.pi]) * (1 + 2.0**-10)
 _BY_NAME: dict[str | None, Measure] = {}  # with no p given, for calls that take microseconds
 
 
@@ -48,7 +51,7 @@ def _checked_measure(metric: str | None, p: float | None) -> Measure:
 
 def with_periods(measure: Measure, boxsize: ArrayLike | None, dims: int) -> Measure:
     if boxsize is None:
-        return measure
+        return Measure("cosine", 2.0, dims=dims) if measure.name == "cosine" else measure
     if measure.name in ON_SPHERE:
         raise ValueError(f"boxsize works with the Lp metrics, not with metric={measure.name!r}")
     periods = as_floats(boxsize, "boxsize", dims, "column")
@@ -60,20 +63,15 @@ def with_periods(measure: Measure, boxsize: ArrayLike | None, dims: int) -> Meas
 
 def check_domain(points: Points, measure: Measure, name: str, first_row: int = 0) -> None:
     """Refuse the points that the metric cannot measure."""
-    if measure.name == "cosine" and any_zero_row(points):
-        fault = "a zero vector, which has no cosine distance,"
-        refuse_first(np.logical_not(points.any(axis=1)), name, fault, first_row)
     if measure.name == "haversine":
         if points.shape[1] != 2:
             raise ValueError(
                 "haversine needs 2 columns, latitude and longitude, "
                 f"but {name} has {points.shape[1]}"
             )
-        # In the points' own dtype, so that a pole rounded to float32 is still a pole.
-        limits = np.array([math.pi / 2, 2 * math.pi], np.result_type(points, np.float16))
-        if (beyond := np.abs(points) > limits).any():
+        if (beyond := np.abs(points) > LARGEST_ANGLES).any():
             fault = (
-                "a latitude beyond ±pi/2 or a longitude beyond ±2pi (haversine takes latitude "
+                "a latitude beyond ±pi/2 or a longitude beyond ±3pi (haversine takes latitude "
                 "first, in radians: use np.radians on degrees)"
             )
             refuse_first(beyond, name, fault, first_row)

@@ -13,7 +13,7 @@ from knnfast._codes import SECONDS_TO_CODE_A_VALUE, encode
 from knnfast._core import merge
 from knnfast._core.base import Measure, Search
 from knnfast._core.scan import Codes, Scan, can_be_coded, nearest_to_few
-from knnfast._metrics import placed
+from knnfast._metrics import ON_SPHERE, placed
 from knnfast._results import Neighbors
 from knnfast._threads import SECONDS_WORTH_A_THREAD, resolve_workers, run_chunks
 
@@ -63,7 +63,7 @@ def _copied(points: Points, workers: int | None) -> Points:
 
 def scan_can_check(matrix: NDArray[Any], measure: Measure, queries: int) -> bool:
     """Whether a scan can be its own check of the data, which would otherwise double its time."""
-    plain = is_ready(matrix) and matrix.dtype != np.float16 and measure.name != "haversine"
+    plain = is_ready(matrix) and matrix.dtype != np.float16 and measure.name not in ON_SPHERE
     return plain and 0 < queries < QUERIES_WORTH_CODES and can_be_coded(measure, matrix.shape[1])
 
 

@@ -38,6 +38,8 @@ KINDS = {
         rng.integers(1, 4, shape) + rng.integers(0, 3, shape) * 2.0**-51
     ),
     "duplicates": _duplicates,
+    "mostly zeros": lambda rng, shape: rng.normal(size=shape) * (rng.random(shape) < 0.2),
+    "zero rows": lambda rng, shape: rng.normal(size=shape) * (rng.random((shape[0], 1)) < 0.7),
     "all equal": lambda rng, shape: np.full(shape, -1.0),
     "sorted": lambda rng, shape: np.sort(rng.random(shape), axis=0),
     "offset": lambda rng, shape: 1.7e9 + rng.random(shape),

@@ -18,7 +18,7 @@ static void load_panel(const Patch *patch) {
 // Writes the distances from a group of queries straight from the registers, for as long as they
 // are plain. Returns the point at which it stopped.
 INLINE size_t measure_plain(Form form, Root root, const Patch *patch, size_t query, size_t point) {
-  const Metric metric = {.root = root};
+  const Metric metric = {.root = root, .dims = form.dims};
   const double *panel = patch->panel, *queries = patch->band + query * form.dims;
   double *distances = distance_at(patch, query, 0);
   size_t step = patch->plan->query_step, points = patch->points;
@@ -115,6 +115,19 @@ static bool hides_nan(const Patch *patch) {
           (!query && !TARGETED(all_finite)(&plan->data, point, point + patch->points)));
 }
 
+// A zero vector has no direction, and is at exactly 1 from everything.
+static void set_zero_vectors_apart(const Patch *patch) {
+  const AllPairs *plan = patch->plan;
+  size_t first = patch->first_query, stop = first + patch->queries;
+  for (size_t row = first; (row = TARGETED(next_zero_row)(&plan->queries, row, stop)) < stop; row++)
+    for (size_t point = 0; point < patch->points; point++)
+      *distance_at(patch, row - first, point) = 1;
+  first = patch->first_point, stop = first + patch->points;
+  for (size_t row = first; (row = TARGETED(next_zero_row)(&plan->data, row, stop)) < stop; row++)
+    for (size_t query = 0; query < patch->queries; query++)
+      *distance_at(patch, query, row - first) = 1;
+}
+
 static const double *load_band(const Patch *patch, double *room) {
   Source source = source_of(patch->plan, patch->plan->queries);
   if (source.points.dtype == FLOAT64 && !source.directions)
@@ -139,6 +152,8 @@ Status TARGETED(measure_patches)(const AllPairs *plan, size_t start, size_t stop
     if (enter_patch(&patch, number, start))
       patch.band = load_band(&patch, patch.panel + panel * dims);
     finite = plan->streamed ? stream_band(&patch) : measure_band(&patch) && !hides_nan(&patch);
+    if (plan->metric.root == HALVED)
+      set_zero_vectors_apart(&patch);
   }
   free(memory);
   return finite ? SUCCESS : DISTANCE_OVERFLOW;

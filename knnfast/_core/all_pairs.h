@@ -60,6 +60,7 @@ INLINE void size_patches(AllPairs *plan) {
 // be NULL unless they are codes.
 INLINE AllPairs plan_all_pairs(Metric metric, Points a, Points b, const CodeTile *tile,
                                double *distances) {
+  metric.dims = a.dims;
   // Distances are symmetric, so `a` serves as the data if `b` would leave a block mostly empty.
   AllPairs plan = {metric, a, b, distances, .query_step = b.count, .data_step = 1};
   if (b.count < BLOCK / 2 && a.count > b.count)
@@ -78,6 +79,6 @@ INLINE AllPairs plan_all_pairs(Metric metric, Points a, Points b, const CodeTile
   return plan;
 }
 
-// The points need not have been checked: a value that is not finite, or a zero vector under
-// cosine, is reported as DISTANCE_OVERFLOW too.
+// The points need not have been checked: a value that is not finite is reported as
+// DISTANCE_OVERFLOW too.
 KERNEL(Status, measure_patches, (const AllPairs *plan, size_t start, size_t stop));

@@ -34,6 +34,7 @@ cdef extern from "request.h" nogil:
         Root root
         double p
         const double *periods
+        size_t dims
 
     ctypedef enum Goal:
         NEAREST
@@ -66,6 +67,7 @@ cdef extern from "request.h" nogil:
 
     ctypedef bint (*all_finite_function)(const Points *, size_t, size_t) noexcept
     all_finite_function all_finite_on(int target)
+    size_t (*next_zero_row_on(int))(const Points *, size_t, size_t) noexcept
 
 
 cdef int target() noexcept nogil
@@ -88,6 +90,7 @@ cdef class Search:
     cdef readonly Measure measure
     cdef readonly str goal, skip
     cdef readonly size_t k
+    cdef readonly bint by_row
     cdef readonly object radii, mask, distances, indices, offsets
 
 

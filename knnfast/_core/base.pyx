@@ -10,7 +10,7 @@ from cpython.buffer cimport (
 )
 from libc.math cimport INFINITY, floor
 
-from numpy import array as new_array, dtype, empty, intp, ndarray, uint8
+from numpy import array as new_array, dtype, empty, intp, ndarray, uint8, zeros
 
 
 cdef extern from "cpu.h" nogil:
@@ -21,7 +21,6 @@ cdef extern from "cpu.h" nogil:
 cdef extern from "points.h" nogil:
     ctypedef void (*placing_function)(const Points *, size_t, size_t, double *) noexcept
     double coordinate(const Points *, size_t, size_t)
-    bint (*any_zero_row_on(int))(const Points *, size_t, size_t) noexcept
     placing_function unit_vectors_on(int target)
     placing_function sphere_vectors_on(int target)
 
@@ -101,12 +100,21 @@ def all_finite(array, size_t start, size_t stop):
     return finite
 
 
-def any_zero_row(array):
+def zero_rows(array):
+    """A mask of the rows that are all zeros, or None if there are none."""
     cdef Points points = points_of(array)
-    cdef bint found
+    cdef size_t row
     with nogil:
-        found = any_zero_row_on(current_target)(&points, 0, points.count)
-    return found
+        row = next_zero_row_on(current_target)(&points, 0, points.count)
+    if row == points.count:
+        return None
+    mask = zeros(points.count, bool)
+    cdef uint8_t *is_zero = <uint8_t *>address(mask)
+    with nogil:
+        while row < points.count:
+            is_zero[row] = True
+            row = next_zero_row_on(current_target)(&points, row + 1, points.count)
+    return mask
 
 
 def place_on_sphere(array, bint from_angles, units, size_t start, size_t stop):
@@ -123,9 +131,9 @@ def place_on_sphere(array, bint from_angles, units, size_t start, size_t stop):
 cdef class Measure:
     """A metric as the kernels take it."""
 
-    def __init__(self, str name, double p, periods=None):
+    def __init__(self, str name, double p, periods=None, size_t dims=0):
         self.name, self.p, self.periods = name, p, periods
-        self.metric.p = p
+        self.metric.p, self.metric.dims = p, dims
         self.metric.periods = <const double *>address(periods)
         if p == 1 or p == INFINITY:
             self.metric.power = ABSOLUTE if p == 1 else LARGEST
@@ -178,7 +186,7 @@ cdef class Search:
         request.distances = <double *>address(distances)
         request.indices = <intptr_t *>address(indices)
         request.offsets = <const intptr_t *>address(offsets)
-        request.by_row = by_row
+        request.by_row = self.by_row = by_row
 
 
 cdef enum:

@@ -40,8 +40,10 @@ static double distance_of_norm(const Metric *metric, double norm) {
 }
 
 double root_of(const Metric *metric, double sum) {
-  if (!rescues(metric))
-    return metric->root == HALVED ? LESSER(sum / 2, 2) : sum;
+  if (metric->root == HALVED)
+    return vd_least(cosine_distances(metric, vd_set(sum)));
+  if (metric->root == NO_ROOT)
+    return sum;
   return distance_of_norm(metric, norm_of(metric, sum));
 }
 
@@ -63,6 +65,7 @@ double distance_to(const Metric *metric, const Points *data, size_t position, co
 // The slack covers, as relative errors of a sum:
 //   - a root and its inverse: a few roundings times p, and under 2^-43 from rounding 1 / p;
 //   - a rescued distance against its plain sum: a rounding per axis;
+//   - the cosine distances that are reported as 1: twice right_angle_tolerance;
 //   - the tags that walkers put in a sum's lowest bits: under 2^-49;
 //   - the tile's estimate of a real power, twice: under 2^-17 each.
 // The floor covers sums that are not accurate, and distances so small that their root rounds

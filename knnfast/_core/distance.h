@@ -23,13 +23,26 @@ double distance_to(const Metric *metric, const Points *data, size_t position, co
 
 double root_of(const Metric *metric, double sum);
 
+// Rounding leaves the cosine distance of two rows with no column in common within this of 1. Each
+// length's square and their sum have a rounding of 2^-53 for each term, and a few more.
+INLINE double right_angle_tolerance(const Metric *metric) {
+  return ((double)metric->dims + 8) * 0x1p-52;
+}
+
+// What is within rounding of 1 is 1, so that all right angles tie.
+INLINE vd cosine_distances(const Metric *metric, vd sums) {
+  vd halves = vd_min(vd_mul(sums, vd_set(0.5)), vd_set(2)), one = vd_set(1);
+  Lanes right = vd_le(vd_abs(vd_sub(halves, one)), vd_set(right_angle_tolerance(metric)));
+  return vd_blend(right, halves, one);
+}
+
 INLINE vd roots_of(const Metric *metric, vd sums, Lanes wanted) {
   if (metric->root == SQUARE_ROOT)
     return vd_sqrt(sums);
   if (metric->root == NO_ROOT)
     return sums;
   if (metric->root == HALVED)
-    return vd_min(vd_mul(sums, vd_set(0.5)), vd_set(2));
+    return cosine_distances(metric, sums);
   double values[VD_LANES];
   vd_store(values, sums);
   for (; wanted; wanted &= wanted - 1)

@@ -92,12 +92,12 @@ OUTLINE vd squared_lengths(const Gathered *rows) {
 // Values within this factor of 1 can be squared and added without overflow or underflow.
 #define SAFE_TO_SQUARE 0x1p400
 
-// For each row, its largest value if that is not safe to square, and otherwise 1.
+// For each row, its largest value if that is neither zero nor safe to square, and otherwise 1.
 OUTLINE vd rescuing_divisors(const Gathered *rows) {
   vd largest = vd_set(0);
   EACH_AXIS(rows, axis, values, largest = vd_max(largest, vd_abs(values)));
   Lanes safe = vd_le(vd_set(1 / SAFE_TO_SQUARE), largest) & vd_le(largest, vd_set(SAFE_TO_SQUARE));
-  return vd_blend(safe, largest, vd_set(1));
+  return vd_blend(safe | vd_le(largest, vd_set(0)), largest, vd_set(1));
 }
 
 // The lanes whose squared length shows that the row's largest value is safe to square. Its square
@@ -112,6 +112,7 @@ INLINE void make_unit_vectors(Gathered *rows) {
     rows->divisors[0] = rescuing_divisors(rows);
     rows->divisions = 1;
     sums = squared_lengths(rows);
+    sums = vd_blend(vd_le(sums, vd_set(0)), sums, vd_set(1)); // a zero vector stays as it is
   }
   rows->divisors[rows->divisions++] = vd_sqrt(sums);
 }

@@ -14,6 +14,7 @@ typedef struct {
   Root root;
   double p;
   const double *periods; // NULL, or one per axis with 0 for an open axis
+  size_t dims;           // for HALVED alone
 } Metric;
 
 typedef enum { NEAREST, COUNT, WITHIN } Goal;

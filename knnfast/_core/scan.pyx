@@ -23,6 +23,7 @@ from knnfast._core.base cimport (
     address,
     aligned,
     check,
+    next_zero_row_on,
     points_of,
     small_search,
     target,
@@ -87,7 +88,6 @@ cdef extern from "codes.h" nogil:
         double *origins
         double *centres
 
-    flag (*any_zero_row_on(int))(const Points *, size_t, size_t) noexcept
     flag (*fit_frames_on(int))(const CCodes *, size_t, size_t) noexcept
     flag (*encode_blocks_on(int))(const CCodes *, BlockExtremes *, size_t, size_t) noexcept
     flag (*pick_seeds_on(int))(const CCodes *, size_t, int32_t *, double *) noexcept
@@ -270,7 +270,7 @@ def nearest_to_few(data, Codes codes, Measure measure not None, queries, k, mask
         return None
     cdef Source source = Source(search.queries, measure.metric.root == HALVED)
     cdef size_t count = search.queries.count
-    if source.directions and any_zero_row_on(target())(&search.queries, 0, count):
+    if source.directions and next_zero_row_on(target())(&search.queries, 0, count) < count:
         return None
     search.request.mask = <const uint8_t *>address(mask)
     cdef Share share = Share(source, 0, count, 0, 1, Watch(NULL, NULL), False)

@@ -89,10 +89,18 @@ def norm(gaps: list[float], p: float) -> float:
 
 def unit_vector(point: Point) -> Point:
     largest = max(abs(value) for value in point)
+    if largest == 0:
+        return point
     if not 1 / SAFE_TO_SQUARE <= largest <= SAFE_TO_SQUARE:
         point = [value / largest for value in point]
     length = math.sqrt(sum_of_terms(point, 2.0))
     return [value / length for value in point]
+
+
+def cosine_distance(gaps: list[float]) -> float:
+    """Half the squared chord. What is within rounding of 1 is 1, so that all right angles tie."""
+    half = min(sum_of_terms(gaps, 2.0) / 2, 2.0)
+    return 1.0 if abs(half - 1) <= (len(gaps) + 8) * 2.0**-52 else half
 
 
 def on_sphere(latitude: float, longitude: float) -> Point:
@@ -143,7 +151,7 @@ class Space:
         if self.metric == "sqeuclidean":
             return sum_of_terms(gaps, 2.0)
         if self.metric == "cosine":
-            return min(sum_of_terms(gaps, 2.0) / 2, 2.0)
+            return cosine_distance(gaps) if any(a) and any(b) else 1.0
         if self.metric == "haversine":
             return 2 * math.asin(min(norm(gaps, 2.0) / 2, 1.0))
         return norm(gaps, self.p)

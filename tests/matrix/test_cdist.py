@@ -161,7 +161,6 @@ def test_a_value_that_is_not_finite_is_named(space, dtype, bad, fault):
         ([[1]], [[1]], {"p": 0}, ValueError, "p must be above 0"),
         ([[1]], [[1]], {"p": True}, TypeError, "p must be a number"),
         ([[1]], [[1]], {"workers": 0}, ValueError, "workers must be at least 1"),
-        ([[1, 1]], [[1, 1], [0, 0]], {"metric": "cosine"}, ValueError, "b has a zero .* row 1"),
         ([[48, 2]], [[0, 0]], {"metric": "haversine"}, ValueError, "a has a latitude beyond"),
         ([[0, 0, 0]], [[0, 0, 0]], {"metric": "haversine"}, ValueError, "needs 2 columns"),
         ([[1e308]], [[-1e308]], {}, OverflowError, "too large for float64"),

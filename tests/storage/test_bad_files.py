@@ -98,7 +98,6 @@ def test_a_missing_or_misshapen_field(load, name):
         ({"workers": -2}, "workers must be at least 1"),
         ({"boxsize": [-1.0, 0]}, "boxsize must be finite and not negative"),
         ({"points": np.full((5, 2), np.nan)}, "points has NaN in row 0"),
-        ({"metric": "cosine", "p": 2.0, "boxsize": [0.0, 0]}, "zero vector"),
         ({"metric": "haversine", "p": 2.0, "boxsize": [0.0, 0]}, "latitude beyond"),
         ({"rows": [0, 2, 2, 4, 5]}, "rows must ascend"),
         ({"rows": [-1, 2, 3, 4, 5]}, "rows must ascend"),

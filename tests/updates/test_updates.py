@@ -122,7 +122,6 @@ def test_a_dropped_row_cannot_be_removed_again(dropped):
     ("points", "message"),
     [
         ([[1, 1], [np.nan, 1]], "points has NaN in row 1, column 0"),
-        ([[1, 1], [0, 0]], "points has a zero vector"),
         ([[1, 1, 1]], "points has 3 columns, but the data has 2"),
         ([[2**53 + 1, 0.5]], "cannot hold exactly"),
         (np.ones((1, 1, 2)), "points must be 2-D"),
