@@ -18,7 +18,7 @@ defaults:
 
 jobs:
   checks:
-    name: Lint, sanitizers, sdist and tests
+    name: Lint, sanitizers, Valgrind, sdist and tests
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v5
@@ -46,6 +46,9 @@ jobs:
           python-version: ${{ matrix.python }}
       - run: pip install -e ".[test,lint]"
       - run: python -m pytest
+        env: # new and freed memory is filled, so that a stale read shows in the answer
+          MALLOC_PERTURB_: "165" # glibc
+          MallocScribble: "1" # macOS
       - run: bash scripts/lint.sh
         if: matrix.python == '3.11'
 
