@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 
 import knnfast
+from knnfast._metrics import resolve_metric
+from knnfast._tree import LEAF_SIZE, TreeEngine
 
 ROWS = 2**17
 MUCH_SLOWER = 30
@@ -54,10 +56,6 @@ def cost(call, *arguments, **options):
     return max(time.process_time() - began, 1 / 64)  # a tick of the clock on Windows
 
 
-def depth(node):
-    return 0 if node.lesser is None else 1 + max(depth(node.lesser), depth(node.greater))
-
-
 @pytest.mark.parametrize("split", ["spread", "variance", "cycle"])
 @pytest.mark.parametrize("shape", SHAPES)
 def test_a_tree_is_built_and_searched_in_n_log_n(shape, split):
@@ -71,8 +69,15 @@ def test_a_tree_is_built_and_searched_in_n_log_n(shape, split):
 
 @pytest.mark.sanitize
 @pytest.mark.parametrize("shape", SHAPES)
-def test_a_tree_is_no_deeper_than_a_balanced_one(shape):
-    assert depth(knnfast.spatial.cKDTree(SHAPES[shape][: 2**12], leafsize=16).tree) <= 12 - 4
+def test_every_split_of_the_searched_tree_is_at_the_median(shape):
+    """The tree halves its positions, so it is balanced if each pair of halves lies apart."""
+    data = np.ascontiguousarray(SHAPES[shape][:: ROWS // 2**12 - 1][: 2**12])
+    tree = TreeEngine(data, resolve_metric(None, None)).tree
+    rows = tree.rows[: 4 * len(data)].view(np.int32)
+    assert sorted(rows) == list(range(len(data)))
+    for half in LEAF_SIZE << np.arange(8):
+        left, right = data[rows].reshape(-1, 2, half, 2).swapaxes(0, 1)
+        assert (left.max(axis=1) <= right.min(axis=1)).any(axis=1).all()
 
 
 @pytest.mark.sanitize
