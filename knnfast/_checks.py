@@ -17,6 +17,7 @@ KEPT_DTYPES = frozenset(map(np.dtype, ["float64", "float32", "float16", "uint8"]
 MOST_ROWS = 2**31 - 1  # the kernels number rows with 32 bits
 # Passes over a caller's array take this many values at a time, to stay small and interruptible.
 VALUES_A_PASS = 2**22
+CHANGED = "changed during the search"  # as the kernels' error ends
 
 
 def as_integer(value: Any, name: str) -> int:
@@ -47,7 +48,12 @@ def as_choice(value: Choice, name: str, choices: tuple[str | None, ...]) -> Choi
 
 
 def refuse_first(bad: NDArray[np.bool_], name: str, fault: str, first_row: int = 0) -> NoReturn:
-    """Raise the error for the first true entry of ``bad``, which has a row for each point."""
+    """Raise the error for the first true entry of ``bad``, which has a row for each point.
+
+    There is none if another thread has overwritten the value since a quicker check saw it.
+    """
+    if not bad.any():
+        raise RuntimeError(f"the values of {name} were {CHANGED}")
     place = np.unravel_index(np.argmax(bad), bad.shape)
     where = f" in row {first_row + place[0]}" if place else ""
     column = f", column {place[1]}" if len(place) > 1 else ""
@@ -90,6 +96,8 @@ def unrounded(values: Any, array: NDArray[Any]) -> NDArray[Any]:
         return array
     if not max(np.fmax.reduce(array, None), -np.fmin.reduce(array, None)) >= 2.0**53:
         return array
+    if hasattr(type(values), "iter_rows"):  # polars rounds even on the way to objects
+        return np.array(list(values.iter_rows()), object)
     return np.asarray(values.astype(object) if hasattr(values, "astype") else values, object)
 
 
@@ -120,19 +128,26 @@ def is_ready(array: NDArray[Any]) -> bool:
     return array.dtype in KEPT_DTYPES and flags.c_contiguous and flags.aligned
 
 
-def as_points(values: ArrayLike, name: str, first_row: int = 0) -> Points:
-    """Checked points, which may be the caller's own array. Errors count from ``first_row``."""
+def as_points(values: ArrayLike, name: str, first_row: int = 0, private: bool = False) -> Points:
+    """Checked points, which may be the caller's own array. Errors count from ``first_row``.
+
+    ``private`` ones are copied before the check, so no other thread can spoil them after it.
+    """
     array = as_matrix(values, name)
     step = VALUES_A_PASS // array.shape[1] + 1
     ready = is_ready(array)
-    points = array if ready else np.empty(array.shape, kept_dtype(array.dtype))
+    if ready:
+        points = array.copy() if private else array
+    else:
+        points = np.empty(array.shape, kept_dtype(array.dtype))
     for start in range(0, len(array), step):
         stop = min(start + step, len(array))
         if not ready:
             points[start:stop] = _exactly(array[start:stop], name, first_row + start)
         if not base.all_finite(points, start, stop):
-            bad = ~np.isfinite(points[start:stop])
-            fault = "NaN" if np.isnan(points[start:stop][bad][0]) else "an infinite value"
+            seen = points[start:stop].copy()  # which another thread cannot change
+            bad = ~np.isfinite(seen)
+            fault = "NaN" if np.isnan(seen.flat[bad.argmax()]) else "an infinite value"
             refuse_first(bad, name, fault, first_row + start)
     return points
 
@@ -155,6 +170,7 @@ def _exactly(array: NDArray[Any], name: str, first_row: int = 0) -> NDArray[Any]
             refuse_first(bad, name, faults[bad][0], first_row)
     elif array.dtype.kind in "iu" and array.itemsize == 8 and array.size:
         if max(int(array.max()), -int(array.min())) > 2**53:
+            array = array.copy()  # or another thread's write would look like rounding
             with np.errstate(invalid="ignore"):
                 rounded = array.astype(np.float64)
                 bad = (rounded.astype(array.dtype) != array) | (
@@ -183,7 +199,9 @@ def _fault_of_object(value: Any) -> str:
     return _TOO_MANY_DIGITS if isinstance(value, int | np.integer) and int(value) != number else ""
 
 
-def as_queries(values: ArrayLike, dims: int, name: str = "queries") -> tuple[Points, bool]:
+def as_queries(
+    values: ArrayLike, dims: int, name: str = "queries", private: bool = False
+) -> tuple[Points, bool]:
     """Checked queries, and whether they were one point given as a 1-D array."""
     array = as_array(values, name)
     if array.ndim == 0:
@@ -194,7 +212,7 @@ def as_queries(values: ArrayLike, dims: int, name: str = "queries") -> tuple[Poi
         got = f"is one point of {len(array)} values" if single else f"has {array.shape[1]} columns"
         hint = "; for several points on a line, use .reshape(-1, 1)" if single and dims == 1 else ""
         raise ValueError(f"{name} {got}, but the data has {dims} columns{hint}")
-    return as_points(array[None] if single else array, name), single
+    return as_points(array[None] if single else array, name, 0, private), single
 
 
 def as_floats(values: ArrayLike, name: str, length: int, each: str) -> NDArray[np.float64]:

@@ -20,6 +20,7 @@ from knnfast._checks import (
     as_rows,
 )
 from knnfast._metrics import check_domain
+from knnfast._names import column_names, matched
 from knnfast._results import Hits, Neighbors
 from knnfast._settings import Settings
 from knnfast._storage import Fields, pack, unpack
@@ -37,7 +38,8 @@ class Index:
     Parameters
     ----------
     data : array_like, shape (n, dims)
-        Finite real numbers, a row for each point. There may be no rows.
+        Finite real numbers, a row for each point. There may be no rows. If it is a data frame, the
+        index remembers its column names, and matches later frames and pandas Series to them.
     metric : str, optional
         "euclidean" (the default), "sqeuclidean", "manhattan" (or "cityblock"), "chebyshev",
         "minkowski", "cosine", or "haversine" (latitude and longitude in radians).
@@ -74,9 +76,9 @@ class Index:
         boxsize: ArrayLike | None = None,
         workers: int | None = None,
     ) -> None:
-        matrix = as_matrix(data, "data")
+        matrix, names = as_matrix(data, "data"), column_names(data)
         settings = Settings(
-            matrix.shape[1], metric, p, algorithm, split, leaf_size, boxsize, workers
+            matrix.shape[1], metric, p, algorithm, split, leaf_size, boxsize, workers, names
         )
         self._store = Store(settings, settings.points(matrix, "data"))
 
@@ -156,12 +158,17 @@ class Index:
         >>> index.knn([7]).indices.tolist()
         [3]
         """
-        array, settings = as_array(points, "points"), self._store.settings
+        settings = self._store.settings
+        names = settings.names
+        array = as_array(points if names is None else matched(points, names, "points"), "points")
         if array.ndim == 0:
             raise ValueError(f"points must be a point or an array of points, but is {points!r}")
-        checked, single = as_queries(array, settings.dims, "points")
+        checked, single = as_queries(array, settings.dims, "points", private=True)
         check_domain(checked, settings.measure, "points")
-        first = self._store.add(checked.copy())
+        offered = None if names or array is points else column_names(points)
+        if offered and self._store.offer_names(offered) not in (None, offered):
+            return self.add(points)  # another thread has just named the columns
+        first = self._store.add(checked)
         rows = np.arange(first, first + len(checked))
         return rows[0] if single else rows
 
@@ -321,6 +328,8 @@ class Index:
         """
         if self._store.settings.measure.periods is not None:
             raise ValueError("box is not defined on a periodic index, where a box could wrap")
+        if names := self._store.settings.names:
+            low, high = matched(low, names, "low"), matched(high, names, "high")
         lows = as_floats(low, "low", self.dims, "column")
         highs = as_floats(high, "high", self.dims, "column")
         if (lows > highs).any():
@@ -343,7 +352,10 @@ class Index:
         if queries is None:
             whole = store.whole()
             return whole, None, False, whole.issued
-        points, single = as_queries(queries, store.settings.dims)
+        if names := store.settings.names:
+            points, single = as_queries(matched(queries, names), store.settings.dims)
+        else:
+            points, single = as_queries(queries, store.settings.dims)
         check_domain(points, store.settings.measure, "queries")
         return store.ready or store.view(len(points)), points, single, len(points)
 

@@ -25,7 +25,7 @@ def nearest_shown(
     mask: NDArray[np.bool_],
     workers: int | None,
 ) -> Neighbors:
-    shown = np.flatnonzero(mask)
+    shown = np.flatnonzero(mask.copy())  # NumPy counts, then fills: the mask must hold still
     asked, wanted = (points, k + 1) if queries is None else (queries, k)
     engine = build_engine(points[shown], measure, workers=workers, queries=len(asked), k=k)
     found = _merge.nearest_in_part(engine, measure, asked, wanted, radii, None, workers)

@@ -1,16 +1,20 @@
 """Distances between every pair of rows."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from knnfast._checks import VALUES_A_PASS, Points, as_matrix, as_points, is_ready
+from knnfast._checks import CHANGED, VALUES_A_PASS, Points, as_matrix, as_points, is_ready
 from knnfast._core.base import TOO_FAR, Measure
 from knnfast._core.pairwise import Table, small_table
 from knnfast._memory import require_memory
 from knnfast._metrics import check_domain, placed, resolve_metric
+from knnfast._names import matched_pair
 from knnfast._threads import check_workers, run_chunks
+
+ROWS_A_RECHECK = 1024  # whose table takes 8 MB
 
 
 def cdist(
@@ -29,7 +33,8 @@ def cdist(
     Parameters
     ----------
     a, b : array_like of shape (m, dims) and (n, dims)
-        Finite points. C-ordered float64, float32, float16 and uint8 arrays are not copied.
+        Finite points. C-ordered float64, float32, float16 and uint8 arrays are not copied. The
+        columns of two data frames are matched by name, and either may have others besides.
     metric : str, optional
         "euclidean", "sqeuclidean", "manhattan" or "cityblock", "chebyshev", "minkowski", "cosine"
         or "haversine". The default is "euclidean", or "minkowski" if ``p`` is given.
@@ -64,6 +69,8 @@ def cdist(
     if out is None and (distances := small_table(measure, a, b)) is not None:
         return _finite(distances) if measure.p < 1 else distances
 
+    if type(a) is not np.ndarray:
+        a, b = matched_pair(a, b)
     a, b = as_matrix(a, "a"), as_matrix(b, "b")
     (m, dims), (n, columns) = a.shape, b.shape
     if dims != columns:
@@ -78,16 +85,40 @@ def cdist(
         _check_values(a, b, measure)
     if not (m and n):
         return out
-    table = Table(measure, _ready(a, "a", measure, workers), _ready(b, "b", measure, workers), out)
     try:
-        run_chunks(table.fill, table.patches, workers, table.seconds_a_patch)
-    except OverflowError as error:
-        overflow = error
+        _fill(out, a, b, measure, workers)
+    except OverflowError:
+        pass
     else:
         return _finite(out) if measure.p < 1 else out
     # The kernel spares itself a pass to check the values, so a bad one looks like an overflow.
     _check_values(a, b, measure)
-    raise overflow
+    # So does one that another thread has since overwritten. A true overflow recurs on copies.
+    for some_a in _copies(a, "a", measure):
+        for some_b in _copies(b, "b", measure):
+            distances = np.empty((len(some_a), len(some_b)))
+            _fill(distances, some_a, some_b, measure, workers)
+            _finite(distances)
+    raise RuntimeError(f"the values of a or b were {CHANGED}")
+
+
+def _fill(
+    out: NDArray[np.float64],
+    a: NDArray[Any],
+    b: NDArray[Any],
+    measure: Measure,
+    workers: int | None,
+) -> None:
+    table = Table(measure, _ready(a, "a", measure, workers), _ready(b, "b", measure, workers), out)
+    run_chunks(table.fill, table.patches, workers, table.seconds_a_patch)
+
+
+def _copies(matrix: NDArray[Any], name: str, measure: Measure) -> Iterator[Points]:
+    step = min(VALUES_A_PASS // matrix.shape[1] + 1, ROWS_A_RECHECK)
+    for start in range(0, len(matrix), step):
+        points = as_points(matrix[start : start + step].copy(), name, start)
+        check_domain(points, measure, name, start)
+        yield points
 
 
 def _finite(distances: NDArray[np.float64]) -> NDArray[np.float64]:

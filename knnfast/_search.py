@@ -1,16 +1,25 @@
 """One search, from raw arrays to the answer."""
 
 import math
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from knnfast._checks import VALUES_A_PASS, Points, as_k, as_mask, as_matrix, as_queries, as_radii
+from knnfast._checks import (
+    CHANGED,
+    VALUES_A_PASS,
+    Points,
+    as_k,
+    as_mask,
+    as_matrix,
+    as_queries,
+    as_radii,
+)
 from knnfast._mapped import nearest_in_file
 from knnfast._masked import hides_too_much, nearest_shown
 from knnfast._metrics import check_domain
+from knnfast._names import column_names, matched
 from knnfast._queries import Mask, Radii, nearest
 from knnfast._results import Neighbors
 from knnfast._scan import ScanEngine, scan_can_check
@@ -47,7 +56,10 @@ def knn(
     """
     matrix = as_matrix(data, "data")
     rows, dims = matrix.shape
-    settings = Settings(dims, metric, p, algorithm, split, leaf_size, boxsize, workers)
+    names = None if matrix is data else column_names(data)
+    settings = Settings(dims, metric, p, algorithm, split, leaf_size, boxsize, workers, names)
+    if names:
+        queries = matched(queries, names)
     asked, single = (None, False) if queries is None else as_queries(queries, dims)
     if asked is not None:
         check_domain(asked, settings.measure, "queries")
@@ -73,9 +85,13 @@ def _nearest_in_memory(
     measure, workers = settings.measure, settings.workers
     count = len(matrix if queries is None else queries)
     if settings.algorithm != "kd_tree" and mask is None and scan_can_check(matrix, measure, count):
-        with suppress(RuntimeError):  # the full check says what is wrong, if anything is
+        try:
             scan = ScanEngine(matrix, measure, workers, count, unchecked=True)
             return nearest(scan, measure, queries, k, radii, mask, workers)
+        except RuntimeError as error:
+            # So the scan reports a sum that is not finite. The full check then says why, if it can.
+            if not str(error).endswith(CHANGED):
+                raise
     points = settings.points(matrix, "data")
     if mask is not None and hides_too_much(mask, count):
         return nearest_shown(points, measure, queries, k, radii, mask, workers)

@@ -9,6 +9,7 @@ from knnfast._core.base import all_finite
 from knnfast._core.tree import SPLIT_RULES
 from knnfast._engines import ALGORITHMS, Engine, build_engine
 from knnfast._metrics import check_domain, resolve_metric, with_periods
+from knnfast._names import Names, matched
 from knnfast._threads import check_workers, run_chunks
 
 BYTES_WORTH_THREADS = 2**24
@@ -28,8 +29,11 @@ class Settings:
         leaf_size: int | None = None,
         boxsize: ArrayLike | None = None,
         workers: int | None = None,
+        names: Names | None = None,
     ) -> None:
-        self.dims = dims
+        self.dims, self.names = dims, names
+        if boxsize is not None:
+            boxsize = matched(boxsize, names, "boxsize")
         self.measure = with_periods(resolve_metric(metric, p), boxsize, dims)
         self.algorithm = as_choice(algorithm, "algorithm", ALGORITHMS)
         self.split = as_choice(split, "split", SPLIT_RULES)
@@ -45,6 +49,7 @@ class Settings:
             *engine,
             measure.periods,
             self.workers,
+            self.names,
         )
 
     def points(self, values: ArrayLike, name: str, first_row: int = 0) -> Points:

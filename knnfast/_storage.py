@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from knnfast._checks import MOST_ROWS, Points, as_points
 from knnfast._metrics import check_domain
+from knnfast._names import Names
 from knnfast._settings import Settings
 from knnfast._views import Rows
 
@@ -19,6 +20,7 @@ Fields = Mapping[str, Any]
 
 FORMAT = 1
 MOST_ISSUED = 2**62  # leaves room to go on issuing rows
+BETWEEN_NAMES = b"\xff"  # the UTF-8 of no name holds this byte
 
 
 def pack(
@@ -28,6 +30,8 @@ def pack(
     periods = settings.measure.periods
     return {
         "knnfast_format": FORMAT,
+        # Early, so that damage which cuts the list of fields short also loses a required one.
+        **({} if settings.names is None else {"names": _encoded(settings.names)}),
         "metric": settings.measure.name,
         "p": settings.measure.p,
         "algorithm": settings.algorithm,
@@ -69,6 +73,7 @@ def unpack(fields: Fields) -> tuple[Settings, Points, Rows | None, int]:
         _field(fields, "leaf_size", "i", 0).item() or None,
         boxsize if boxsize.any() else None,
         _field(fields, "workers", "i", 0).item() or None,
+        _names(fields, len(boxsize)),
     )
     points = as_points(stored, "points")
     # A pole that was added as float32 is a little past the pole once it is among float64 points.
@@ -76,6 +81,25 @@ def unpack(fields: Fields) -> tuple[Settings, Points, Rows | None, int]:
         narrow = points.astype(np.float32) if settings.measure.name == "haversine" else points
     check_domain(narrow, settings.measure, "points")
     return settings, points, *_numbering(fields, len(points))
+
+
+def _encoded(names: Names) -> NDArray[np.uint8]:
+    joined = BETWEEN_NAMES.join(name.encode(errors="surrogatepass") for name in names)
+    return np.frombuffer(joined, np.uint8)
+
+
+def _names(fields: Fields, dims: int) -> Names | None:
+    if "names" not in fields:
+        for name in fields.keys() - {"points", "rows"}:
+            fields[name]  # reading it raises if this is "names" under a damaged name
+        return None
+    joined = _field(fields, "names", "u", 1).tobytes()
+    if (count := joined.count(BETWEEN_NAMES) + 1) != dims:
+        raise ValueError(f"points has {dims} columns, but names has {count}")
+    try:
+        return tuple(name.decode(errors="surrogatepass") for name in joined.split(BETWEEN_NAMES))
+    except UnicodeDecodeError:
+        raise ValueError("names is not UTF-8 text") from None
 
 
 def _numbering(fields: Fields, size: int) -> tuple[Rows | None, int]:

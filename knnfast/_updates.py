@@ -20,6 +20,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from knnfast._checks import MOST_ROWS, Points
+from knnfast._names import Names
 from knnfast._settings import Settings
 from knnfast._views import Rows, Segment, Segmented, Whole
 
@@ -64,6 +65,13 @@ class Store:
         It is reentrant because a signal handler may save the index during an update.
         """
         return self._locks.setdefault(os.getpid(), threading.RLock())
+
+    def offer_names(self, names: Names) -> Names | None:
+        """Name the columns if nothing has yet, not even a row without names. Return their names."""
+        with self._lock:
+            if self.settings.names is None and not self.state.issued:
+                self.settings.names = names
+            return self.settings.names
 
     def add(self, points: Points) -> int:
         """Keep the points, which no one else may change, and return the first of their rows."""

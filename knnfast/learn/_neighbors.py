@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from knnfast._checks import as_array, as_k, as_mask, as_matrix, as_points, as_queries
 from knnfast._merge import finished, nearest_in_part, without_own_rows
 from knnfast._metrics import check_domain
+from knnfast._names import column_names, matched
 from knnfast._search import knn
 from knnfast._settings import Settings
 from knnfast.learn._scaling import Scaling, check_scale
@@ -87,10 +88,11 @@ def _prepare(
     data: ArrayLike, queries: ArrayLike | None, k: int, scale: str | None, mask: Mask
 ) -> tuple[NDArray[Any], NDArray[Any] | None]:
     """The data and the queries as scaled arrays, once the mask is known to leave k rows."""
-    table, asked = as_table(data), None if queries is None else as_array(queries, "queries")
+    table, queries = as_table(data), matched(queries, column_names(data))
+    asked = None if queries is None else as_array(queries, "queries")
     as_k(k, len(table), asked is None)
     if mask is not None:
-        mask = as_mask(mask, len(table))
+        mask = as_mask(mask, len(table)).copy()  # NumPy's indexing needs it to hold still
         available = max(int(np.count_nonzero(mask)) - (asked is None), 0)
         if k > available:
             raise ValueError(

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from knnfast._names import column_names, matched
 from knnfast.learn._inputs import check_length
 from knnfast.learn._models import Classifier, Model, Regressor
 from knnfast.learn._neighbors import as_table, find_in_batches, find_neighbors
@@ -18,7 +19,8 @@ def table_for(model: Model, data: ArrayLike) -> NDArray[Any]:
 
 
 def predict(model: Model, data: ArrayLike, queries: ArrayLike | None, k: int, **search: Any) -> Any:
-    batches = find_in_batches(table_for(model, data), queries, k, mask=model.mask, **search)
+    table, queries = table_for(model, data), matched(queries, column_names(data))
+    batches = find_in_batches(table, queries, k, mask=model.mask, **search)
     parts = [model.predict(neighbors) for _, neighbors in batches]
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
@@ -46,7 +48,8 @@ def classify(
     labels : array-like of shape (n,) or (n, columns)
         Of any hashable type. Each column is voted on separately.
     queries : array-like of shape (m, d) or (d,), or None
-        None classifies each row of ``data`` by the other rows.
+        None classifies each row of ``data`` by the other rows. If both are data frames, their
+        columns are matched by name.
     k : int
     metric, p, workers
         As for `knnfast.Index`.
@@ -123,7 +126,8 @@ def class_probabilities(
         workers=workers,
     )
     search: dict[str, Any] = {"metric": metric, "p": p, "scale": scale, "workers": workers}
-    found = find_neighbors(table_for(model, data), queries, k, mask=model.mask, **search)
+    table, queries = table_for(model, data), matched(queries, column_names(data))
+    found = find_neighbors(table, queries, k, mask=model.mask, **search)
     return model.classes, model.probabilities(found)
 
 

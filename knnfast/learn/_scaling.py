@@ -6,15 +6,22 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from knnfast._checks import as_choice, as_points, as_queries
+from knnfast._names import Names, column_names, matched
 from knnfast.learn._types import Floats
 
 SCALES = (None, "minmax", "standard")
 
 
-class Scaling(NamedTuple):
+class _OffsetAndUnit(NamedTuple):
+    offset: Floats
+    unit: Floats
+
+
+class Scaling(_OffsetAndUnit):
     """What to subtract from each column, and what to divide it by then.
 
-    A constant column has an infinite ``unit``, so that it becomes 0 for every point.
+    A constant column has an infinite ``unit``, so that it becomes 0 for every point. A scaling that
+    was fitted on a data frame has its column ``names``, and matches later frames to them.
 
     Examples
     --------
@@ -23,14 +30,18 @@ class Scaling(NamedTuple):
     array([[0.25, 1.5 , 0.  ]])
     """
 
-    offset: Floats
-    unit: Floats
+    names: Names | None = None  # outside the tuple, which unpacks and unpickles as a pair
 
     @classmethod
     def fit(cls, data: ArrayLike, scale: str) -> Self:
         """Fit ``"minmax"`` (to the range 0 to 1) or ``"standard"`` (to mean 0, deviation 1)."""
         as_choice(scale, "scale", SCALES[1:])
-        points = as_points(data, "data")
+        scaling = cls._fit(as_points(data, "data"), scale)
+        scaling.names = column_names(data)
+        return scaling
+
+    @classmethod
+    def _fit(cls, points: NDArray[Any], scale: str) -> Self:
         if not len(points):
             raise ValueError("data has no rows to fit the scaling on")
         low = _column_extreme(np.minimum, points)
@@ -53,12 +64,19 @@ class Scaling(NamedTuple):
 
     def apply(self, points: ArrayLike, name: str = "queries") -> Floats:
         """Scale the rows of ``points``, or one point, into a new array. Errors say ``name``."""
-        checked, is_one_point = as_queries(points, len(self.unit), name)
+        checked, is_one_point = as_queries(matched(points, self.names, name), len(self.unit), name)
         try:
             with np.errstate(over="raise"):
                 return self._transform(checked[0] if is_one_point else checked)
         except FloatingPointError:
             raise OverflowError(f"{name} lies too far outside data to scale in float64") from None
+
+    def _replace(self, /, **changes: Any) -> Self:
+        scaling = super()._replace(**changes)
+        scaling.names = self.names
+        return scaling
+
+    __replace__ = _replace
 
     def _transform(self, points: NDArray[Any]) -> Floats:
         scaled: Floats = points - self.offset
