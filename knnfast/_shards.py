@@ -58,6 +58,17 @@ class Shard:
         return found
 
 
+def as_declared(
+    chunk: Any, *awaited: object, shape: tuple[int, ...], name: str, place: tuple[int, ...]
+) -> Any:
+    if np.shape(chunk) != shape:
+        raise ValueError(
+            f"chunk {place} of {name} has shape {np.shape(chunk)}, but its Dask array declares "
+            f"{shape}; give it the true chunks, or call .compute_chunk_sizes() on it"
+        )
+    return chunk
+
+
 def index_shard(
     block: ArrayLike,
     mask: ArrayLike | None,

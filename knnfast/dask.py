@@ -7,8 +7,9 @@ queries, and a block's partial answers merge in a tree. Dask does all scheduling
 import math
 from collections.abc import Hashable, Iterator
 from functools import partial
-from itertools import accumulate, count
+from itertools import accumulate, count, product
 from typing import Any, NamedTuple
+from uuid import uuid4
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -26,6 +27,7 @@ except ModuleNotFoundError as error:
 
 from knnfast import _shards
 from knnfast._checks import as_k, as_mask, as_matrix, as_queries, as_radii
+from knnfast._names import column_names, matched
 from knnfast._settings import Settings
 
 __all__ = ["LazyNeighbors", "knn"]
@@ -63,7 +65,8 @@ def knn(
     Parameters
     ----------
     data : Dask or NumPy array, shape (n, dims)
-        Each chunk of rows is indexed separately, and must fit in a worker.
+        Each chunk of rows is indexed separately, and must fit in a worker. An ``np.memmap`` is
+        not copied, here or in another argument: each task reads its own part.
     queries : Dask or NumPy array, shape (m, dims) or (dims,), optional
         Without them, each row is a query and is left out of its own answer.
     k, metric, p, algorithm, split, leaf_size, boxsize, max_distance, mask
@@ -85,10 +88,11 @@ def knn(
     >>> distances.tolist(), indices.tolist()
     ([[3.0, 4.0]], [[1, 2]])
     """
-    shards = _in_whole_rows(data, "data")
+    shards, names = _in_whole_rows(data, "data"), column_names(data)
+    queries = matched(queries, names)
     rows, dims = shards.shape
     threads = 1 if workers is None else workers
-    settings = Settings(dims, metric, p, algorithm, split, leaf_size, boxsize, threads)
+    settings = Settings(dims, metric, p, algorithm, split, leaf_size, boxsize, threads, names)
     k = as_k(k, rows, queries is None)
     blocks, single = (shards, False) if queries is None else _query_blocks(queries, dims, k)
     radii = math.inf if max_distance is None else _radii(max_distance, blocks)
@@ -159,11 +163,47 @@ def _first_rows(array: da.Array) -> Iterator[int]:
     return accumulate(array.chunks[0][:-1], initial=0)
 
 
-def _lazy(values: Any, name: str) -> da.Array:
+def _is_lazy(values: Any) -> bool:
+    """Whether the values are to be left unread until the search is computed."""
+    return is_dask_collection(values) or (isinstance(values, np.memmap) and values.ndim > 0)
+
+
+def _lazy(values: Any, name: str, row_bytes: int = 0) -> da.Array:
+    if isinstance(values, np.memmap):
+        return _in_views(np.asarray(values), row_bytes)
     array = da.asarray(values)
     if math.isnan(array.size):
         raise ValueError(f"{name} has chunks of unknown size; call .compute_chunk_sizes() on it")
-    return array
+    return _with_sizes_checked(array, name)
+
+
+def _in_views(array: NDArray[Any], row_bytes: int) -> da.Array:
+    """As ``da.from_array``, which would first copy the whole array."""
+    name, step = f"knn_memmap-{uuid4().hex}", _rows_a_chunk(array, row_bytes)
+    views = [array[start : start + step] for start in range(0, max(len(array), 1), step)]
+    graph = {(name, n, *[0] * (array.ndim - 1)): view for n, view in enumerate(views)}
+    chunks = tuple(map(len, views)), *((size,) for size in array.shape[1:])
+    return da.Array(graph, name, chunks, array.dtype)
+
+
+def _with_sizes_checked(array: da.Array, name: str) -> da.Array:
+    """Rows are numbered, and chunks are recut, by sizes that Dask takes on trust."""
+    checked = f"knn_checked-{tokenize(array, name)}"
+    shapes = dict(zip(np.ndindex(array.numblocks), product(*array.chunks), strict=True))
+    graph: Graph = {}
+    for place, shape in shapes.items():
+        check = partial(_shards.as_declared, shape=shape, name=name, place=place)
+        graph[(checked, *place)] = (check, (array.name, *place))
+    # Recutting passes over chunks that are declared empty, so the first with values waits for them.
+    if filled := [(checked, *place) for place, shape in shapes.items() if all(shape)]:
+        graph[filled[0]] += tuple((checked, *at) for at, shape in shapes.items() if not all(shape))
+    layers = HighLevelGraph.from_collections(checked, graph, [array])
+    return da.Array(layers, checked, array.chunks, meta=array)
+
+
+def _rows_a_chunk(array: NDArray[Any], row_bytes: int) -> int:
+    chunk_bytes: int = parse_bytes(config.get("array.chunk-size"))
+    return max(chunk_bytes // max(8 * math.prod(array.shape[1:]), row_bytes, 1), 1)
 
 
 def _outline(array: da.Array) -> NDArray[Any]:
@@ -173,28 +213,30 @@ def _outline(array: da.Array) -> NDArray[Any]:
 
 def _in_whole_rows(values: ArrayLike, name: str, row_bytes: int = 0) -> da.Array:
     """A Dask array keeps its chunks of rows. NumPy's get Dask's ``array.chunk-size``."""
-    if is_dask_collection(values):
-        array = _lazy(values, name)
-        as_matrix(_outline(array[:0] if array.ndim == 2 else array), name)  # any number of rows
-        return array.rechunk({1: -1})
+    if _is_lazy(values):
+        return _joined_columns(_lazy(values, name), name)
     matrix = as_matrix(values, name)
-    rows = parse_bytes(config.get("array.chunk-size")) // max(8 * matrix.shape[1], row_bytes)
-    return da.from_array(matrix, (max(rows, 1), -1), name=False)
+    return da.from_array(matrix, (_rows_a_chunk(matrix, row_bytes), -1), name=False)
+
+
+def _joined_columns(array: da.Array, name: str) -> da.Array:
+    as_matrix(_outline(array[:0] if array.ndim == 2 else array), name)  # any number of rows
+    return array.rechunk({1: -1})
 
 
 def _query_blocks(values: ArrayLike, dims: int, k: int) -> tuple[da.Array, bool]:
     """The queries, and whether they were one point given as a 1-D array."""
-    if is_dask_collection(values):
-        array = _lazy(values, "queries")
+    if _is_lazy(values):
+        array = _lazy(values, "queries", 16 * k)
         single = as_queries(_outline(array[:0] if array.ndim == 2 else array), dims)[1]
-        return _in_whole_rows(array[None] if single else array, "queries"), single
+        return _joined_columns(array[None] if single else array, "queries"), single
     points, single = as_queries(values, dims)
     return _in_whole_rows(points, "queries", 16 * k), single
 
 
 def _radii(values: ArrayLike, blocks: da.Array) -> float | da.Array:
     """One radius for all the queries, or one each in the queries' chunks."""
-    if not is_dask_collection(values):
+    if not _is_lazy(values):
         radii = as_radii(values, "max_distance", len(blocks))
         return radii if isinstance(radii, float) else da.from_array(radii, blocks.chunks[:1], False)
     array = _lazy(values, "max_distance")
@@ -204,7 +246,7 @@ def _radii(values: ArrayLike, blocks: da.Array) -> float | da.Array:
 
 
 def _mask(values: ArrayLike, shards: da.Array) -> da.Array:
-    if not is_dask_collection(values):
+    if not _is_lazy(values):
         return da.from_array(as_mask(values, len(shards)), shards.chunks[:1], name=False)
     array = _lazy(values, "mask")
     if array.shape != (len(shards),) or array.dtype != np.bool_:
