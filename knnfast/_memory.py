@@ -4,22 +4,20 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from knnfast._cgroups import memory_left
+
 # Smaller results are not worth reading the limits for.
 ALWAYS_FITS = 2**26
-CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def available_bytes() -> float:
     """The least of the limits that the system tells of. Windows refuses what it cannot back."""
-    limits = [float("inf")]
+    limits = [memory_left()]
     with suppress(AttributeError, ValueError):
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
     with suppress(OSError, KeyError):
         fields = dict(line.split()[:2] for line in Path("/proc/meminfo").read_text().splitlines())
         limits.append((int(fields["MemAvailable:"]) + int(fields["SwapFree:"])) * 1024)
-    for path in CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):
-            limits.append(int(Path(path).read_text()))
     return min(limits)
 
 

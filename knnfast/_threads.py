@@ -4,11 +4,15 @@ Threads live for one call and chunks last a few milliseconds. So Ctrl-C is promp
 running after an error, and a forked child inherits no pool.
 """
 
+import math
 import os
+import sys
 from _thread import LockType, allocate_lock, start_new_thread
 from collections.abc import Callable
+from functools import cache
 from time import perf_counter
 
+from knnfast._cgroups import cpu_quota
 from knnfast._checks import as_integer
 
 # Does items [start, stop) without the GIL. It may stop early, and then returns where it stopped.
@@ -21,9 +25,18 @@ LEAST_SECONDS = 1e-11  # for an item: chunk sizes are divided by it
 
 
 def usable_cpus() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    # Python's own overrides, which it heeds only from 3.13.
+    stated = str(sys._xoptions.get("cpu_count") or os.environ.get("PYTHON_CPU_COUNT", "")).strip()
+    if stated.isdecimal() and int(stated) > 0:
+        return int(stated)
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return math.ceil(min(allowed or 1, _quota()))
+
+
+@cache
+def _quota() -> float:
+    """Read once, as reading takes longer than a small search."""
+    return cpu_quota()
 
 
 def check_workers(workers: int | None) -> int | None:
