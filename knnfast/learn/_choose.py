@@ -1,19 +1,21 @@
 """Cross-validation, in which one search for each fold serves every k."""
 
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from knnfast._checks import Points, as_choice, as_count, as_points
+from knnfast._checks import MOST_ROWS, Points, as_choice, as_count, as_points
 from knnfast._metrics import check_domain, resolve_metric
+from knnfast.learn._folds import Folds, Split
 from knnfast.learn._models import Classifier, Model, Regressor
 from knnfast.learn._neighbors import find_in_batches
 from knnfast.learn._predict import table_for
 from knnfast.learn._types import ClassWeight, Floats, Integers, Weights
 
-Splits = list[tuple[Integers, Integers]]
+Splits = Sequence[Split]
 CrossValidation = int | Iterable[tuple[ArrayLike, ArrayLike]] | None
 
 
@@ -25,7 +27,7 @@ class Choice(NamedTuple):
     errors: Floats
 
 
-def make_folds(model: Model, cv: CrossValidation, seed: int | None = 0) -> Splits | None:
+def make_folds(model: Model, cv: CrossValidation, seed: int | None = 0) -> list[Split] | None:
     """Turn the ``cv`` of `choose_k` into (train, test) rows, or None for leaving one out.
 
     Examples
@@ -33,6 +35,11 @@ def make_folds(model: Model, cv: CrossValidation, seed: int | None = 0) -> Split
     >>> [len(test) for train, test in make_folds(Classifier([0, 0, 0, 1, 1]), 2)]
     [3, 2]
     """
+    splits = _splits(model, cv, seed)
+    return None if splits is None else list(splits)
+
+
+def _splits(model: Model, cv: CrossValidation, seed: int | None) -> Splits | None:
     if cv is None:
         return None
     if isinstance(cv, Iterable):
@@ -40,19 +47,10 @@ def make_folds(model: Model, cv: CrossValidation, seed: int | None = 0) -> Split
         if not splits:
             raise ValueError("cv holds no (train, test) pairs; a generator can be used only once")
         return splits
-    n_folds = as_count(cv, "cv")
-    if not 2 <= n_folds <= model.n_rows:
-        raise ValueError(f"cv must be from 2 to the {model.n_rows} rows of data, not {cv}")
-    deck = np.random.default_rng(seed).permutation(model.n_rows)
-    if isinstance(model, Classifier):  # dealing class after class spreads each one evenly
-        narrow_codes = model.codes.astype(np.min_scalar_type(model.codes.max()))  # sorts by radix
-        deck = deck[np.lexsort(narrow_codes[:, deck])]
-    fold_of = np.empty(model.n_rows, np.intp)
-    fold_of[deck] = np.arange(model.n_rows) % n_folds
-    return [(np.flatnonzero(fold_of != n), np.flatnonzero(fold_of == n)) for n in range(n_folds)]
+    return Folds(model, cv, seed)
 
 
-def _check_split(pair: Any, number: int, n_rows: int) -> tuple[Integers, Integers]:
+def _check_split(pair: Any, number: int, n_rows: int) -> Split:
     try:
         train, test = (np.arange(n_rows)[np.asarray(side)] for side in pair)
     except (IndexError, TypeError, ValueError) as error:
@@ -62,17 +60,25 @@ def _check_split(pair: Any, number: int, n_rows: int) -> tuple[Integers, Integer
     return train, test
 
 
+def _check_k(value: int) -> int:
+    if (k := as_count(value, "each of ks")) > MOST_ROWS:
+        raise ValueError(f"ks holds {k}, which is more than the rows of data; lower it")
+    return k
+
+
 def _check_ks(ks: Iterable[int]) -> list[int]:
     if not isinstance(ks, Iterable):
         raise TypeError(f"ks must list the values of k to try, such as range(1, 21), not {ks!r}")
-    checked = [as_count(k, "each of ks") for k in ks]
+    if isinstance(ks, range) and ks:  # which may be too long to list
+        _check_k(ks[-1])
+    checked = [_check_k(k) for k in ks]
     if not checked:
         raise ValueError("ks is empty; list the values of k to try, such as range(1, 21)")
     return checked
 
 
 def _score(
-    model: Model, data: ArrayLike, splits: Splits | None, ks: Integers, **search: Any
+    model: Model, data: ArrayLike, splits: Splits | None, ks: Integers, scoring: str, **search: Any
 ) -> Floats:
     """The mean loss of each of the ascending ks."""
     points, k = as_points(table_for(model, data), "data"), int(ks[-1])
@@ -81,12 +87,15 @@ def _score(
         raise ValueError(f"k is {k}, but a fold has only {fewest} rows to train on; lower k")
     if splits is not None and search["scale"] is None:  # here an error names the row of data
         check_domain(points, resolve_metric(search["metric"], search["p"]), "data")
-    totals, n_tested = np.zeros(len(ks)), 0
+    sizes = model.group_sizes(model.answers[:0], scoring)
+    totals = np.zeros((len(ks), len(sizes)))
     for trained, known, held_out, truth in _rounds(model, points, splits):
         for batch, found in find_in_batches(known, held_out, k, mask=trained.mask, **search):
-            totals += trained.losses(found, ks, truth[batch])
-        n_tested += len(truth)
-    return totals / n_tested
+            totals += trained.losses(found, ks, truth[batch], scoring).reshape(len(ks), -1)
+        sizes += model.group_sizes(truth, scoring)
+    means = totals[:, sizes > 0] / sizes[sizes > 0]
+    # An exact sum, so that the order of the classes cannot break a tie between ks.
+    return np.array([math.fsum(by_group) / len(by_group) for by_group in means])
 
 
 def _rounds(
@@ -108,6 +117,7 @@ def choose_k(
     task: str = "classify",
     seed: int | None = 0,
     *,
+    scoring: str | None = None,
     metric: str | None = None,
     p: float | None = None,
     scale: str | None = None,
@@ -132,14 +142,19 @@ def choose_k(
     task : {"classify", "regress"}
     seed : int
         Seeds the shuffle.
+    scoring : {"error", "balanced_error", "squared_error", "absolute_error"}, optional
+        For classes, the share of wrong rows, or the mean of each class's share. For a regression,
+        the mean squared or absolute error. The default is "error", but "balanced_error" with
+        ``class_weight="balanced"``, and "squared_error" for a regression.
     metric, p, scale, weights, sample_weight, class_weight, ties, workers
-        As for `classify`. Weights act on the predictions; every held-out row counts the same.
+        As for `classify`. Weights act on the predictions, not on how much a held-out row counts.
 
     Returns
     -------
     Choice
-        ``best_k``, ``ks`` and ``errors``: the error rate, or the mean squared error, over all the
-        held-out rows. With several columns of labels, a row is wrong if any of them is.
+        ``best_k``, ``ks`` and ``errors``, by ``scoring`` over all the held-out rows. With several
+        columns of labels, "error" counts a row as wrong if any of them is, and "balanced_error"
+        is the mean over the classes of all the columns.
 
     Examples
     --------
@@ -162,8 +177,11 @@ def choose_k(
         model = Regressor(labels, weights=weights, sample_weight=sample_weight, workers=workers)
     else:
         raise ValueError("class_weight and ties are for classes; drop them with task='regress'")
+    if scoring is None:
+        scoring = "balanced_error" if isinstance(class_weight, str) else model.scorings[0]
+    as_choice(scoring, f"scoring, with task={task!r},", model.scorings)
     distinct, places = np.unique(np.array(ks, np.intp), return_inverse=True)
-    splits = make_folds(model, cv, seed)
+    splits = _splits(model, cv, seed)
     search = {"metric": metric, "p": p, "scale": scale, "workers": workers}
-    errors = _score(model, data, splits, distinct, **search)
+    errors = _score(model, data, splits, distinct, scoring, **search)
     return Choice(int(distinct[errors.argmin()]), distinct[places], errors[places])

@@ -3,7 +3,7 @@
 import copy
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from numbers import Real
 from typing import Any, NamedTuple, Self
 
@@ -93,16 +93,28 @@ class _Model(ABC):
         ballots = Ballots.from_table(neighbors, self._weights == "distance", weights, self._workers)
         return [ballots._replace(row_weights=by_row) for by_row in self._row_weights]
 
-    def losses(self, neighbors: Neighbors, ks: Integers, truth: NDArray[Any]) -> Floats:
-        """For each of the ascending ks, the total loss against some entries of ``answers``."""
+    def losses(
+        self, neighbors: Neighbors, ks: Integers, truth: NDArray[Any], scoring: str | None = None
+    ) -> Floats:
+        """For each of the ascending ks, the total loss against some entries of ``answers``.
+
+        "balanced_error" gives a row for each k, with a total for each of the `group_sizes`.
+        """
         if not callable(self._weights):
-            return self._losses(self._ballots(neighbors), ks, truth)
+            return self._losses(self._ballots(neighbors), ks, truth, scoring)
         # A function may weigh a neighbour differently for each k.
-        each = [self._losses(self._ballots(_nearest_k(neighbors, k)), k[None], truth) for k in ks]
-        return np.concatenate(each)
+        ballots = (self._ballots(_nearest_k(neighbors, k)) for k in ks)
+        pairs = zip(ballots, ks[:, None], strict=True)
+        return np.concatenate([self._losses(each, k, truth, scoring) for each, k in pairs])
+
+    def group_sizes(self, truth: NDArray[Any], scoring: str) -> Integers:
+        """How many of these answers are in each of the groups that count alike in a score."""
+        return np.array([len(truth)], np.intp)
 
     @abstractmethod
-    def _losses(self, ballots: list[Ballots], ks: Integers, truth: NDArray[Any]) -> Floats: ...
+    def _losses(
+        self, ballots: list[Ballots], ks: Integers, truth: NDArray[Any], scoring: str | None
+    ) -> Floats: ...
 
 
 class Classifier(_Model):
@@ -128,6 +140,7 @@ class Classifier(_Model):
     """
 
     noun = "labels"
+    scorings = ("error", "balanced_error")
 
     def __init__(
         self,
@@ -182,12 +195,27 @@ class Classifier(_Model):
         ]
         return tables if self._row_shape else tables[0]
 
-    def _losses(self, ballots: list[Ballots], ks: Integers, truth: NDArray[Any]) -> Floats:
-        """The number of queries for which any label is wrong."""
-        is_wrong = np.zeros((len(ks), len(truth)), np.bool_)
-        for column, right in zip(self._columns(ballots), truth.T, strict=True):
-            is_wrong |= _vote.elect(*column, self._ties, ks) != right
-        return np.array([np.count_nonzero(for_one_k) for for_one_k in is_wrong], np.float64)
+    def group_sizes(self, truth: NDArray[Any], scoring: str) -> Integers:
+        """For "balanced_error", the groups are the classes of one column after another."""
+        if scoring == "balanced_error":
+            return self._count_classes(truth.T)
+        return super().group_sizes(truth, scoring)
+
+    def _count_classes(self, columns: Iterable[Integers]) -> Integers:
+        pairs = zip(columns, self._classes, strict=True)
+        return np.concatenate([np.bincount(codes, minlength=len(each)) for codes, each in pairs])
+
+    def _losses(
+        self, ballots: list[Ballots], ks: Integers, truth: NDArray[Any], scoring: str | None
+    ) -> Floats:
+        """The number of queries for which any label is wrong, or of mistakes on each class."""
+        is_wrong = np.empty((len(ks), *truth.T.shape), np.bool_)
+        for place, column in enumerate(self._columns(ballots)):
+            is_wrong[:, place] = _vote.elect(*column, self._ties, ks) != truth[:, place]
+        if scoring == "balanced_error":
+            missed = (map(np.compress, for_one_k, truth.T) for for_one_k in is_wrong)
+            return np.array([self._count_classes(columns) for columns in missed], np.float64)
+        return np.array([np.count_nonzero(each.any(axis=0)) for each in is_wrong], np.float64)
 
     def _set_codes(self, codes: Integers) -> None:
         self.codes, self.answers = codes, codes.T
@@ -255,6 +283,7 @@ class Regressor(_Model):
     """
 
     noun = "targets"
+    scorings = ("squared_error", "absolute_error")
 
     def __init__(
         self,
@@ -280,13 +309,17 @@ class Regressor(_Model):
         [means] = _in_range(_vote.average(self._ballots(neighbors)[0], self.answers), "mean")
         return means if neighbors[1].ndim == 2 else means[0]
 
-    def _losses(self, ballots: list[Ballots], ks: Integers, truth: NDArray[Any]) -> Floats:
-        """The sum over the queries of the mean squared error of their columns."""
+    def _losses(
+        self, ballots: list[Ballots], ks: Integers, truth: NDArray[Any], scoring: str | None
+    ) -> Floats:
+        """The sum over the queries of the mean squared, or absolute, error of their columns."""
+        is_absolute = scoring == "absolute_error"
+        loss = np.abs if is_absolute else np.square
         errors = _vote.average(ballots[0], self.answers, ks)
         with np.errstate(over="ignore", invalid="ignore"):
             errors -= truth
-            totals = np.square(errors, out=errors).reshape(len(ks), -1).sum(axis=1)
-        return _in_range(totals / truth[0].size, "squared error")
+            totals = loss(errors, out=errors).reshape(len(ks), -1).sum(axis=1)
+        return _in_range(totals / truth[0].size, "mean error" if is_absolute else "squared error")
 
 
 def _in_range(values: Floats, name: str) -> Floats:

@@ -181,12 +181,27 @@ def take(values: Sequence[Any], rows: Iterable[int]) -> list[Any]:
     return [values[row] for row in rows]
 
 
+def score(predicted: Sequence[Any], truth: Sequence[Any], scoring: str) -> float:
+    pairs = list(zip(predicted, truth, strict=True))
+    if scoring == "balanced_error":
+        classes = [[guess != right for guess, right in pairs if right == c] for c in set(truth)]
+        return math.fsum(sum(wrong) / len(wrong) for wrong in classes) / len(classes)
+    losses: dict[str, Callable[[Any, Any], float]] = {
+        "error": lambda guess, right: float(guess != right),
+        "squared_error": lambda guess, right: (guess - right) * (guess - right),
+        "absolute_error": lambda guess, right: abs(guess - right),
+    }
+    return add_up(losses[scoring](guess, right) for guess, right in pairs) / len(pairs)
+
+
 def choose_k(
     data: Sequence[Point],
     labels: Sequence[Label],
     ks: Sequence[int],
     cv: Folds | None = None,
     task: str = "classify",
+    *,
+    scoring: str | None = None,
     **options: Any,
 ) -> tuple[int, list[int], list[float]]:
     """Predict held-out rows with each k in turn; return the best k, the ks and their errors.
@@ -199,6 +214,8 @@ def choose_k(
     (1, [1, 3], [0.0, 1.0])
     """
     predict = classify if task == "classify" else regress
+    if scoring is None and task == "classify":
+        scoring = "balanced_error" if options.get("class_weight") == "balanced" else "error"
     errors = []
     for k in ks:
         if cv is None:
@@ -209,11 +226,7 @@ def choose_k(
                 truth += take(labels, test)
                 known = take(data, train), take(labels, train)
                 predicted += predict(*known, take(data, test), k, **options)
-        losses = [
-            float(guess != right) if task == "classify" else (guess - right) * (guess - right)
-            for guess, right in zip(predicted, truth, strict=True)
-        ]
-        errors.append(add_up(losses) / len(losses))
+        errors.append(score(predicted, truth, scoring or "squared_error"))
     _, best_k = min(zip(errors, ks, strict=True))
     return best_k, list(ks), errors
 

@@ -20,11 +20,12 @@ cvs = st.sampled_from([None, 3])
     tables.searches,
     tables.weights,
     st.sampled_from([{}, {"class_weight": "balanced"}, {"ties": "nearest"}]),
+    st.sampled_from([None, "error", "balanced_error"]),
     st.sampled_from([1, 30, 1000]),
 )
-def test_error_rates_equal_the_reference(seed, cv, search, weights, voting, slots):
+def test_error_rates_equal_the_reference(seed, cv, search, weights, voting, scoring, slots):
     data, labels, _ = tables.small_table(seed)
-    options = {**search, **voting, "weights": weights}
+    options = {**search, **voting, "weights": weights, "scoring": scoring}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(_neighbors, "SLOTS_A_BATCH", slots)
         best_k, ks, errors = choose_k(data, labels, KS, cv, seed=seed, **options)
@@ -34,8 +35,11 @@ def test_error_rates_equal_the_reference(seed, cv, search, weights, voting, slot
 
 
 @settings(max_examples=30)
-@given(tables.seeds, cvs, tables.searches, tables.weights)
-def test_squared_errors_equal_the_reference(seed, cv, search, weights):
+@given(
+    tables.seeds, cvs, tables.searches, tables.weights, st.sampled_from([None, "absolute_error"])
+)
+def test_regression_errors_equal_the_reference(seed, cv, search, weights, scoring):
+    search = {**search, "scoring": scoring}
     data, labels, _ = tables.small_table(seed)
     targets = np.random.default_rng(seed).normal(size=len(data))
     given = (data, targets, KS, make_folds(Classifier(labels), cv), "regress")
@@ -55,6 +59,34 @@ def test_errors_are_those_of_each_k_alone_with_columns_and_weights(task):
         misses = found - labels[test]
         losses = misses.any(axis=1) if task == "classify" else misses**2
         assert error == pytest.approx(losses.mean())
+
+
+def test_balanced_weights_are_scored_by_balanced_error():
+    random = np.random.default_rng(0)
+    is_rare = np.arange(2000) < 60
+    data = random.normal(size=(2000, 2)) + 1.5 * is_rare[:, None]
+    balanced = {"class_weight": "balanced"}
+    assert choose_k(data, is_rare, [1, 25], scoring="error", **balanced).best_k == 1
+    best_k, _, errors = choose_k(data, is_rare, [1, 25], **balanced)
+    is_wrong = classify(data, is_rare, None, 25, **balanced) != is_rare
+    assert best_k == 25
+    assert errors[1] == pytest.approx((is_wrong[is_rare].mean() + is_wrong[~is_rare].mean()) / 2)
+
+
+def test_balanced_error_is_over_the_tested_classes_of_every_column():
+    data = [[0], [1], [2], [3], [4]]
+    labels = [["a", "x"], ["a", "x"], ["a", "y"], ["b", "y"], ["c", "z"]]
+    choice = choose_k(data, labels, [1], [([0], [1, 2, 3])], scoring="balanced_error")
+    assert choice.errors.tolist() == [0.5]  # a and x are right, b and y wrong, c and z untested
+
+
+def test_memory_does_not_grow_with_rows_times_folds():
+    data = np.random.default_rng(0).random((1000, 2))
+    tracemalloc.start()
+    choose_k(data, data[:, 0] > 0.5, [1], cv=1000)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 1000 * 1000 * 8 / 4
 
 
 def test_the_smallest_best_k_wins():
@@ -103,7 +135,11 @@ def test_memory_does_not_grow_with_rows_times_ks(monkeypatch):
         ({"cv": [([0, 1], np.arange(0))]}, ValueError, "at least one row"),
         ({"labels": [0, 1, 1], "cv": 2}, ValueError, "labels has 3 entries for 4 rows"),
         ({"data": [[0], [1], [2], [np.nan]], "cv": 2}, ValueError, "row 3"),
-        ({"data": [[1], [1], [2], [0]], "cv": 2, "metric": "cosine"}, ValueError, "data.*row 3"),
+        ({"data": [[0, 0]] * 3 + [[2, 0]], "cv": 2, "metric": "haversine"}, ValueError, "row 3"),
+        ({"ks": [10**30]}, ValueError, "more than the rows of data"),
+        ({"ks": range(1, 10**30)}, ValueError, "more than the rows of data"),
+        ({"scoring": "squared_error"}, ValueError, "'classify', must be one of 'error'"),
+        ({"scoring": "error", "task": "regress"}, ValueError, "one of 'squared_error'"),
         ({"task": "regress", "labels": [0, 1e200, 0, 0]}, OverflowError, "squared error"),
         ({"task": "cluster"}, ValueError, "task must be one of"),
         ({"task": "regress", "class_weight": "balanced"}, ValueError, "for classes"),
