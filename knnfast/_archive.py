@@ -17,7 +17,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from knnfast._files import whole_file
+from knnfast._memory import require_memory
 
+BYTES_A_READ = 2**18
 # What zipfile raises for bytes that it cannot make sense of.
 ZIP_FAULTS = (zipfile.BadZipFile, EOFError, RuntimeError, UnicodeDecodeError)
 # A version 1.0 header of the .npy format, as NumPy writes it for numbers or short text.
@@ -29,7 +31,7 @@ NPY_HEADER = re.compile(
 
 
 def write_arrays(path: str | os.PathLike[str], arrays: Mapping[str, Any]) -> None:
-    with whole_file(Path(path)) as draft, draft.open("wb") as file:
+    with whole_file(Path(path)) as file:
         np.savez(file, **arrays)
 
 
@@ -65,10 +67,19 @@ class _Arrays(Mapping[str, NDArray[Any]]):
         room = self._file_size - member.header_offset
         if not member.file_size == member.compress_size <= room <= self._file_size:
             raise ValueError(f"{name} does not lie within the file")
-        return _as_array(self._archive.read(member), name)
+        require_memory(member.file_size, name, "load it where there is more memory")
+        return _as_array(self._read(member), name)
+
+    def _read(self, member: zipfile.ZipInfo) -> memoryview:
+        """In pieces, since zipfile would hold a member of over 1 GiB twice."""
+        content = np.empty(member.file_size, np.uint8).data
+        with self._archive.open(member) as file:
+            for start in range(0, len(content), BYTES_A_READ):
+                content[start : start + BYTES_A_READ] = file.read(BYTES_A_READ)
+        return content.toreadonly()
 
 
-def _as_array(content: bytes, name: str) -> NDArray[Any]:
+def _as_array(content: memoryview, name: str) -> NDArray[Any]:
     if not (header := NPY_HEADER.match(content)):
         raise ValueError(f"{name} is not a plain array of numbers or text")
     dtype, size = np.dtype(header[1].decode()), len(content) - header.end()

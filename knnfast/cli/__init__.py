@@ -19,27 +19,47 @@ BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line and return its exit status."""
+    if sys.stderr is None:  # closed: print would send the notes to standard output
+        sys.stderr = io.StringIO()
     arguments = parse(argv)
+    if sys.stdout is None and not getattr(arguments, "output", None):
+        return _fail("standard output is closed; redirect it to a file or to the null device")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         import_module(f"knnfast.cli._{arguments.command}").run(arguments)
-        sys.stdout.flush()
+        _flush()
     except ModuleNotFoundError as error:
         package = str(error.name).partition(".")[0]
         if package not in EXTRA_PACKAGES:
             raise
         return _fail(f'this needs {package}; install it with: pip install "knnfast[cli]"')
     except BrokenPipeError:  # the reader, such as head, has had enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return PIPE_CLOSED
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except (ValueError, OverflowError) as error:
         return _fail(str(error))
+    except MemoryError as error:
+        return _fail(f"out of memory: {str(error) or 'use fewer rows or columns'}")
     except KeyboardInterrupt:
         return INTERRUPTED
+    finally:
+        _drop_unwritable_output()
     return 0
+
+
+def _flush() -> None:
+    if sys.stdout is not None:
+        sys.stdout.flush()
+
+
+def _drop_unwritable_output() -> None:
+    """Or Python would try again as it exits, and complain."""
+    try:
+        _flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _fail(message: str) -> int:

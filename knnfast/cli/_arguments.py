@@ -25,10 +25,16 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     _add_testing(evaluate)
     _add_reporting(evaluate)
 
-    predict = add_command("predict", "predict the label of new rows, and write them as CSV")
+    predict = add_command("predict", "predict the label of new rows, and write them as a table")
     predict.add_argument("file", metavar="TRAIN", type=Path, help="the labelled rows")
     predict.add_argument("new", metavar="NEW", type=Path, help="the rows to predict")
-    predict.add_argument("-o", "--output", metavar="OUT", type=Path, help="default: print them")
+    predict.add_argument(
+        "-o",
+        "--output",
+        metavar="OUT",
+        type=Path,
+        help="a .csv, .tsv or .parquet (default: print CSV)",
+    )
     predict.add_argument(
         "--explain", action="store_true", help="write a line for each of a row's k neighbours"
     )

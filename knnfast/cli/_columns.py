@@ -115,8 +115,9 @@ def read_dataset(files: list[Roles], options: Namespace) -> tuple[Dataset, Float
     known, unknown, quantities = [], [np.empty((0, len(files[0].features)))], []
     notes, usual = [], "."
     for roles in files:
-        target = [roles.label] if roles.label and options.regress else []
-        numbers, mark = read_numbers(roles.table, roles.features + target, options.decimal, usual)
+        numbers, mark = _read_numbers(roles, options, usual)
+        if roles is not files[0] and mark == "," != usual:
+            _read_numbers(files[0], options, mark)  # refuses a 1.200 that is now in doubt
         points = _prepare(roles, numbers[:, : len(roles.features)], options)
         if roles is files[0]:
             notes, usual = list(_counting_features(roles, points)), mark
@@ -152,11 +153,13 @@ def read_dataset(files: list[Roles], options: Namespace) -> tuple[Dataset, Float
     return dataset, unknown[-1]
 
 
+def _read_numbers(roles: Roles, options: Namespace, usual: str) -> tuple[Floats, str]:
+    target = [roles.label] if roles.label and options.regress else []
+    return read_numbers(roles.table, roles.features + target, options.decimal, usual)
+
+
 def _prepare(roles: Roles, points: Floats, options: Namespace) -> Floats:
     """Refuse here, with its line, a point that the metric would refuse by its row."""
-    if options.metric == "cosine" and not (has_direction := points.any(axis=1)).all():
-        problem = "every feature is 0, so there is no angle for --metric cosine; remove the row"
-        raise roles.table.error(has_direction.argmin(), roles.features[0], problem)
     if options.metric != "haversine":
         return points
     if points.shape[1] != 2:

@@ -1,5 +1,6 @@
 """Train on some rows and predict the others."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from time import perf_counter
 from typing import Any
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from knnfast import learn
 from knnfast.cli._dataset import Dataset
 from knnfast.cli._model import Progress, Settings, Trained, make_model, train, try_each_k
-from knnfast.learn._types import Integers
+from knnfast.learn._folds import Folds, Split
 
 USUAL_FOLDS = 5
 
@@ -19,7 +20,7 @@ USUAL_FOLDS = 5
 class Plan:
     """The (train, test) rows of each round, and the same in words."""
 
-    splits: list[tuple[Integers, Integers]]
+    splits: Sequence[Split]
     description: str
 
     @property
@@ -51,8 +52,7 @@ def cross_validate(dataset: Dataset, n_folds: int | None, seed: int) -> Plan:
     n_folds = n_folds or min(USUAL_FOLDS, n_rows)
     if not 2 <= n_folds <= n_rows:
         raise ValueError(f"--folds must be from 2 to the {n_rows} rows, not {n_folds}")
-    splits = learn.make_folds(make_model(dataset, Settings()), n_folds, seed)
-    assert splits is not None
+    splits = Folds(make_model(dataset, Settings()), n_folds, seed)
     return Plan(splits, f"every row, by {n_folds}-fold cross-validation")
 
 
@@ -73,16 +73,15 @@ def evaluate(
     dataset: Dataset, plan: Plan, settings: Settings, with_curve: bool, progress: Progress
 ) -> Evaluation:
     """Each round chooses its own k, so that no test row has a say in it."""
-    fold_ks, predicted, seconds = [], [], 0.0
+    fold_ks, tested, predicted, seconds = [], [], [], 0.0
     for rows, test in plan.splits:
         trained = train(dataset, rows, settings, progress)
         progress("predicting")
         start = perf_counter()
-        predicted.append(
-            trained.model.predict(trained.neighbors(dataset.points.take(test, axis=0)))
-        )
+        predicted.append(trained.predict(dataset.points.take(test, axis=0)))
         seconds += perf_counter() - start
         fold_ks.append(trained.k)
+        tested.append(test)
     if plan.is_cross_validation:
         rows = np.arange(len(dataset.points))
         trained = train(dataset, rows, settings, progress)
@@ -90,7 +89,7 @@ def evaluate(
     if with_curve and settings.k is not None:
         progress("trying each k")
         curve = try_each_k(dataset, rows, settings)
-    truth = np.concatenate([dataset.targets[test] for _, test in plan.splits])
+    truth = dataset.targets[np.concatenate(tested)]
     return Evaluation(
         dataset, plan, len(rows), trained, curve, fold_ks, truth, np.concatenate(predicted), seconds
     )

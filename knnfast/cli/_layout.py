@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from knnfast.cli._dialect import Dialect, Row, find_dialect, split_lines, usual_width
 from knnfast.cli._errors import TableError, quote
-from knnfast.cli._spelling import is_number, rough_value
+from knnfast.cli._spelling import is_missing, is_number, rough_value
 
 SAMPLE_LINES, FEWEST_SAMPLE_LINES, SAMPLE_CHARACTERS = 200, 20, 30_000
 FEWEST_ROWS_TO_JUDGE = 8  # in fewer, a class that occurs once is nothing odd
@@ -119,7 +119,11 @@ def _is_header(path: Path, rows: list[Row], numeric: list[int]) -> bool:
     recurring = {n for n, cell in words.items() if any(row.cell(n) == cell for row in below)}
     if not _has_features(top, numeric):
         names = {top.cell(column) for column in numeric}
-        if len(names) > 1 or not recurring:  # unlike: n/a, n/a, cat
+        if recurring:  # a class, as in: ?, n/a, cat
+            is_like_data = len(names) == 1 or any(is_missing(name) for name in names if name)
+        else:
+            is_like_data = all(map(is_missing, names))
+        if not is_like_data:
             return True
     elif len(below) < FEWEST_ROWS_TO_JUDGE or not _may_be_numbered_header(rows, numeric, recurring):
         return False

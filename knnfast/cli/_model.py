@@ -1,15 +1,17 @@
 """The model options, and the steps from training rows to predictions."""
 
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from knnfast import learn
 from knnfast._metrics import resolve_metric
 from knnfast.cli._dataset import Dataset
+from knnfast.learn._neighbors import find_in_batches
 from knnfast.learn._types import Floats, Integers, Neighbors
 
 LARGEST_K_TRIED = 25
@@ -71,8 +73,13 @@ class Trained:
     k: int
     choice: learn.Choice | None
 
-    def neighbors(self, queries: Floats) -> Neighbors:
-        return learn.find_neighbors(self.points, queries, self.k, **self.settings.search)
+    def search(self, queries: Floats) -> Iterator[tuple[slice, Neighbors]]:
+        """The neighbours of one run of queries after another, so that any k fits in memory."""
+        options = self.settings.search
+        return find_in_batches(self.points, queries, self.k, mask=None, workers=None, **options)
+
+    def predict(self, queries: Floats) -> NDArray[Any]:
+        return np.concatenate([self.model.predict(found) for _, found in self.search(queries)])
 
 
 def make_model(dataset: Dataset, settings: Settings) -> Any:

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from knnfast.cli._table import Column, Table, to_flags, to_numpy
 from knnfast.learn._types import Floats
 
 SAMPLE_CELLS = 1000
+LARGEST_SAFE_INTEGER = 2.0**53 - 1
+INTEGER = r"^[-+]?[0-9]+(?:\.0*)?$"
 
 
 def read_numbers(
@@ -38,16 +41,21 @@ def read_numbers(
 
 
 def _evident_mark(table: Table, columns: list[Column], usual: str) -> str | None:
-    """The decimal mark, if the first rows leave no doubt of it."""
+    """The decimal mark, if the first rows prove it or no row casts doubt on it."""
     tops = [column.cells[: 2 + SAMPLE_CELLS // len(columns)].to_pylist() for column in columns]
     cells = set().union(*tops)
     for mark, other in OTHER_MARK.items():
         if not all(map(re.compile(number_pattern(other)).fullmatch, cells)):
             return mark
     # 1.200 may have thousands if it stands beside 950, in a file that could have decimal commas.
-    is_mixed = any(len({"." in cell for cell in top}) > 1 for top in tops)
-    has_doubt = usual != "." or (is_mixed and table.layout.dialect.separator != ",")
+    may_have_commas = table.layout.dialect.separator != ","
+    has_doubt = usual != "." or (may_have_commas and any(map(_has_some_points, columns)))
     return None if has_doubt else "."
+
+
+def _has_some_points(column: Column) -> bool:
+    has_point = to_flags(pc.match_substring(column.cells, "."))
+    return bool(has_point.any() and not has_point.all())
 
 
 def _with_point(cells: Any, decimal: str) -> Any:
@@ -76,7 +84,21 @@ def _convert(table: Table, columns: list[Column], cells: list[Any]) -> Floats:
     if not (is_finite := np.isfinite(numbers)).all():
         row, column, cell = _first(~is_finite, columns)
         raise table.error(row, column, f"{quote(cell)} is not a finite number; mend or remove it")
+    if max(numbers.max(initial=0), -numbers.min(initial=0)) > LARGEST_SAFE_INTEGER:
+        for column, texts, values in zip(columns, cells, numbers.T, strict=True):
+            _refuse_rounded_integers(table, column, texts, values)
     return numbers
+
+
+def _refuse_rounded_integers(table: Table, column: Column, texts: Any, values: Floats) -> None:
+    is_integer = to_flags(pc.match_substring_regex(texts, INTEGER))
+    for row in np.flatnonzero(is_integer & (np.abs(values) > LARGEST_SAFE_INTEGER)).tolist():
+        if Decimal(texts[row].as_py()) != Decimal(values[row]):
+            problem = f"{quote(column.cells[row].as_py())} has more digits than float64 holds"
+            advice = (
+                f"subtract an offset, round it, or pass --ignore {column.number} if it is an id"
+            )
+            raise table.error(row, column, f"{problem}; {advice}")
 
 
 def _refuse_ambiguous(table: Table, columns: list[Column]) -> None:

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from knnfast._files import check_writable
+
 
 def check_output(path: Path, inputs: Iterable[Path]) -> None:
     """Refuse, before any work is done, a path that cannot or must not be written."""
@@ -12,3 +14,4 @@ def check_output(path: Path, inputs: Iterable[Path]) -> None:
         raise ValueError(f"{path}: there is no folder {path.parent}; create it first")
     if path.is_file() and any(path.samefile(each) for each in inputs):
         raise ValueError(f"{path} is an input, and would be overwritten; choose another name")
+    check_writable(path)

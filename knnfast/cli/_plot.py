@@ -38,8 +38,8 @@ def draw(evaluation: Evaluation, summary: Summary, path: Path) -> None:
     fonts = ["DejaVu Sans", *(font for font in EAST_ASIAN_FONTS if font in installed)]
     with matplotlib.rc_context({"font.family": fonts, "text.parse_math": False}):
         figure = make_figure(evaluation, summary)
-        with whole_file(path) as draft:
-            figure.savefig(draft, format=image_format(path), dpi=120)
+        with whole_file(path) as file:
+            figure.savefig(file, format=image_format(path), dpi=120)
 
 
 def make_figure(evaluation: Evaluation, summary: Summary) -> Figure:
@@ -81,7 +81,7 @@ def _draw_curve(axes: Axes, evaluation: Evaluation, summary: Summary) -> None:
         errors = np.sqrt(errors)
         axes.set_ylabel("RMSE")
     else:
-        axes.set_ylabel("error rate")
+        axes.set_ylabel("balanced error" if summary["balanced"] else "error rate")
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.plot(ks, errors, marker="o", markersize=4)
     axes.axvline(summary["k"], color="gray", linestyle="--", label=f"k = {summary['k']}")
@@ -125,9 +125,7 @@ def _draw_regions(axes: Axes, evaluation: Evaluation, summary: Summary) -> None:
     if trained.settings.metric == "haversine":
         low[0], high[0] = np.clip([low[0], high[0]], -np.pi / 2, np.pi / 2)
     grid = np.stack(np.meshgrid(*np.linspace(low, high, GRID_SIDE).T), axis=-1).reshape(-1, 2)
-    # A row at a time would rebuild the index; all at once could fill memory when k is large.
-    batches = np.array_split(grid, 1 + trained.k // 100)
-    regions = np.concatenate([trained.model.predict(trained.neighbors(each)) for each in batches])
+    regions = trained.predict(grid)
 
     colors: dict[str, Any] = {"vmin": dataset.targets.min(), "vmax": dataset.targets.max()}
     if dataset.classes is not None:

@@ -1,11 +1,10 @@
 """``knnfast predict``."""
 
-import csv
 import sys
 from argparse import Namespace
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import Any, TextIO
 
 import numpy as np
 
@@ -13,16 +12,13 @@ from knnfast._files import whole_file
 from knnfast.cli._columns import Roles, assign_roles, describe, match_roles, read_dataset
 from knnfast.cli._model import Settings, Trained, train
 from knnfast.cli._output import check_output
-from knnfast.cli._progress import show_progress
+from knnfast.cli._progress import show_progress, silent
 from knnfast.cli._report import printable
-from knnfast.cli._spelling import is_number
 from knnfast.cli._table import Column, Table, read_table, take
-from knnfast.learn._types import Integers, Neighbors
+from knnfast.cli._writers import Fields, write_csv, writer_for
+from knnfast.learn._types import Floats, Integers, Neighbors
 
-FORMULA_STARTS = frozenset("=+-@")
 CELLS_PER_BATCH = 500_000
-
-Fields = list[tuple[str, list[Any]]]  # each output column's name and cells
 
 
 @dataclass(frozen=True)
@@ -31,11 +27,11 @@ class Predictions:
     new: Table
     classes: list[str] | None
     trained: Trained
-    neighbors: Neighbors
+    queries: Floats
 
-    def fields(self, rows: Integers, explain: bool) -> Fields:
+    def fields(self, rows: Integers, neighbors: Neighbors, explain: bool) -> Fields:
         """The output for these new rows: a line each, or with ``explain`` one a neighbour."""
-        distances, found = neighbors = self.neighbors[0][rows], self.neighbors[1][rows]
+        distances, found = neighbors
         repeats = self.trained.k if explain else 1
         repeated = rows.repeat(repeats)
         fields: Fields = [(each.title, _cells(each, repeated)) for each in self.new.columns]
@@ -44,7 +40,7 @@ class Predictions:
             fields.append(("prediction", means.repeat(repeats).tolist()))
         else:
             codes, shares = self.trained.model.vote(neighbors)
-            labels = _keep_as_text(self.classes[code] for code in codes.repeat(repeats).tolist())
+            labels = [self.classes[code] for code in codes.repeat(repeats).tolist()]
             fields += [("prediction", labels), ("vote_share", shares.repeat(repeats).tolist())]
         if explain:
             table, label = self.known.table, self.known.label
@@ -61,15 +57,21 @@ class Predictions:
         return fields
 
     def batches(self, explain: bool) -> Iterator[Fields]:
-        size = max(1, CELLS_PER_BATCH // (len(self.new.columns) * self.trained.k))
-        for first in range(0, len(self.new), size):
-            yield self.fields(np.arange(first, min(first + size, len(self.new))), explain)
+        cells_a_row = len(self.new.columns)
+        if explain:
+            cells_a_row = (cells_a_row + len(self.known.table.columns)) * self.trained.k
+        size, all_rows = max(1, CELLS_PER_BATCH // cells_a_row), np.arange(len(self.new))
+        for searched, (distances, found) in self.trained.search(self.queries):
+            for first in range(0, len(found), size):
+                part = slice(first, first + size)
+                yield self.fields(all_rows[searched][part], (distances[part], found[part]), explain)
 
 
 def run(options: Namespace) -> None:
     settings = Settings.from_options(options)
     if options.output:
         check_output(options.output, [options.file, options.new])
+        write = writer_for(options.output)
     known = assign_roles(read_table(options.file, options), options)
     new = match_roles(known, read_table(options.new, options), labelled=False)
     dataset, queries = read_dataset([known, new], options)
@@ -77,49 +79,22 @@ def run(options: Namespace) -> None:
     for note in titled + dataset.notes:
         print("knnfast: note:", printable(note), file=sys.stderr)
 
-    with show_progress(settings.steps_to_train + 1 + bool(options.output)) as progress:
+    with show_progress(settings.steps_to_train) as progress:
         trained = train(dataset, np.arange(len(known.table)), settings, progress)
-        progress("predicting")
-        neighbors = trained.neighbors(queries)
-        predictions = Predictions(known, new.table, dataset.classes, trained, neighbors)
-        if options.output:
-            progress("writing")
-            with (
-                whole_file(options.output) as draft,
-                draft.open("w", encoding="utf-8", newline="") as file,
-            ):
-                _write(predictions.batches(options.explain), file)
     if trained.choice:
         print(f"knnfast: k = {trained.k}, chosen by cross-validation", file=sys.stderr)
-    if not options.output:
-        _write(predictions.batches(options.explain), sys.stdout)
-
-
-def _write(batches: Iterable[Fields], file: TextIO) -> None:
-    writer = csv.writer(file, lineterminator="\n")
-    for number, fields in enumerate(batches):
-        names, columns = zip(*fields, strict=True)
-        if number == 0:
-            writer.writerow(_keep_as_text(_distinct(names)))
-        writer.writerows(zip(*columns, strict=True))
-
-
-def _distinct(names: Iterable[str]) -> list[str]:
-    """Rename an added column, such as "prediction", if the file has one already."""
-    taken: dict[str, None] = {}
-    for name in names:
-        while name in taken:
-            name += "_"
-        taken[name] = None
-    return list(taken)
+    predictions = Predictions(known, new.table, dataset.classes, trained, queries)
+    batches = predictions.batches(options.explain)
+    rows_fill_the_screen = not options.output and sys.stdout.isatty()
+    with nullcontext(silent) if rows_fill_the_screen else show_progress(1) as progress:
+        progress("predicting")
+        if options.output:
+            with whole_file(options.output) as file:
+                write(batches, file)
+        else:
+            write_csv(batches, sys.stdout)
 
 
 def _cells(column: Column, rows: Integers) -> list[str]:
-    return _keep_as_text(take(column.cells, rows).to_pylist())
-
-
-def _keep_as_text(cells: Iterable[str]) -> list[str]:
-    """Put an apostrophe before any text that a spreadsheet would run as a formula."""
-    return [
-        "'" + cell if cell[:1] in FORMULA_STARTS and not is_number(cell) else cell for cell in cells
-    ]
+    cells: list[str] = take(column.cells, rows).to_pylist()
+    return cells

@@ -17,7 +17,7 @@ def silent(step: str) -> None:
 
 @contextmanager
 def show_progress(n_steps: int) -> Iterator[Progress]:
-    if not sys.stderr.isatty():
+    if not n_steps or not sys.stderr.isatty():
         yield silent
         return
     from tqdm import tqdm

@@ -4,6 +4,7 @@ import json
 import math
 import unicodedata
 from collections.abc import Sequence
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -56,6 +57,7 @@ def _score_quantities(truth: Floats, predicted: Floats) -> Summary:
     return {
         "errors": None,
         "error_rate": None,
+        "balanced_error": None,
         "rmse": math.sqrt(squared) * unit,
         "mae": float(np.abs(misses).mean()) * unit,
         "r2": 1 - squared / variance if variance and truth.min() < truth.max() else None,
@@ -74,6 +76,7 @@ def _score_classes(truth: Integers, predicted: Integers, classes: list[str]) -> 
     return {
         "errors": errors,
         "error_rate": errors / len(truth),
+        "balanced_error": 1 - fmean(recall for recall in recalls if recall is not None),
         "classes": classes,
         "tested": dict(zip(classes, tested, strict=True)),
         "recall": dict(zip(classes, recalls, strict=True)),
@@ -97,7 +100,11 @@ def as_text(evaluation: Evaluation, summary: Summary) -> str:
         sections.append(_facts([*scores, ("R²", r2)]))
     else:
         errors = f"{_plural(summary['errors'], 'error')} in {summary['n_test']:,}"
-        sections.append(_facts([("Error rate", f"{summary['error_rate']:.2%} ({errors})")]))
+        scores = [("Error rate", f"{summary['error_rate']:.2%} ({errors})")]
+        if summary["balanced"]:
+            mean = f"{summary['balanced_error']:.2%} (the mean of the classes' error rates)"
+            scores.append(("Balanced", mean))
+        sections.append(_facts(scores))
         sections.append(_class_table(summary))
     if "rows_per_second" in summary:
         speed = f"{summary['rows_per_second']:,.0f} rows a second, with scaling and indexing"
@@ -122,6 +129,8 @@ def _settings(evaluation: Evaluation, summary: Summary) -> list[tuple[str, str]]
     k = str(summary["k"])
     if evaluation.trained.choice:
         k += ", chosen by leave-one-out cross-validation on the training rows"
+        if summary["balanced"]:
+            k += ", for the least balanced error"
         if summary["fold_ks"]:
             k += f"; the folds chose {', '.join(map(str, summary['fold_ks'][:MOST_SHOWN]))}"
     model = [

@@ -22,6 +22,18 @@ def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
 
 
+# Nothing, marks such as ? or --, a spreadsheet's error, or a word for no finite value.
+_MISSING = re.compile(
+    r"\W*(?:(?i:n[./]?[ad]|nan|nat|null|nil|none|missing|unknown|inf|infinity)(?<!Na)(?<!Nd)\W*)?"
+    r"|#[A-Z/0]+[!?]"
+)
+
+
+def is_missing(cell: str) -> bool:
+    """Whether a cell stands for no value. Na and Nd are elements, and so name columns."""
+    return _MISSING.fullmatch(cell) is not None
+
+
 def rough_value(cell: str) -> float:
     """The number that a name or a label spells, or NaN. It serves only to put them in order."""
     try:

@@ -1,7 +1,9 @@
 """Read a file into columns of text, and remember the line that each row came from."""
 
+import gzip
 import re
 import unicodedata
+import zlib
 from argparse import Namespace
 from dataclasses import dataclass
 from functools import cached_property
@@ -102,8 +104,13 @@ def read_table(path: Path, options: Namespace) -> Table:
 
 
 def _read_text(path: Path, encoding: str) -> str:
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        return path.read_text(encoding).removeprefix("\N{BYTE ORDER MARK}")
+        with opener(path, "rt", encoding=encoding) as file:
+            text: str = file.read()
+        return text.removeprefix("\N{BYTE ORDER MARK}")
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise TableError(path, f"this is damaged, or is not gzip ({error})") from None
     except LookupError:
         raise ValueError(f"--encoding {encoding} is not a known text encoding") from None
     except UnicodeDecodeError as error:

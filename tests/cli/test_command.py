@@ -1,8 +1,10 @@
 """The command as a whole: what it needs installed, and what it shows on a terminal."""
 
 import json
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -19,6 +21,50 @@ def run_with_numpy_alone(*arguments):
     )
     command = [sys.executable, "-c", program, *arguments]
     return subprocess.run(command, capture_output=True, encoding="utf-8")
+
+
+posix = pytest.mark.skipif(os.name != "posix", reason="needs a POSIX shell")
+
+
+def in_shell(script):
+    """Run a script in which ``knnfast`` is the command."""
+    command = ["sh", "-c", 'knnfast() { "$0" -m knnfast "$@"; }; ' + script, sys.executable]
+    environment = os.environ | {"PYTHONPATH": str(Path(_demo.__file__).parents[2])}
+    return subprocess.run(command, capture_output=True, text=True, env=environment)
+
+
+@posix
+@pytest.mark.parametrize(("redirection", "kept"), [(">>", "old\n"), (">", "")])
+def test_standard_output_by_name_is_written_where_it_stands(knnfast, save, redirection, kept):
+    save("t.csv", join(pets()))
+    save("log", "old\n")
+    command = "predict t.csv t.csv -k 1"
+    in_shell(f"{{ echo before; knnfast {command} -o /dev/stdout; echo after; }} {redirection} log")
+    assert Path("log").read_text() == f"{kept}before\n{knnfast.text(command)}after\n"
+
+
+@posix
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("evaluate t.csv >&-", "standard output is closed"),
+        ("predict t.csv t.csv -o /dev/stdout >&-", "/dev/stdout"),
+        ("info 1< t.csv", "Bad file descriptor"),
+    ],
+)
+def test_unwritable_standard_output_takes_one_line(save, command, message):
+    save("t.csv", join(pets()))
+    result = in_shell(f"knnfast {command}")
+    [line] = result.stderr.splitlines()
+    assert result.returncode == 2
+    assert message in line
+
+
+@posix
+def test_an_output_file_needs_no_standard_streams(knnfast, save):
+    save("t.csv", join(pets()))
+    assert in_shell("knnfast predict t.csv t.csv -o out.csv >&- 2>&-").returncode == 0
+    assert Path("out.csv").read_text() == knnfast.text("predict t.csv t.csv")
 
 
 def test_demo_needs_numpy_alone():

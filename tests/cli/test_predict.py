@@ -1,10 +1,14 @@
 import errno
 import os
+import tracemalloc
 from pathlib import Path
 
+import numpy as np
 import pytest
+from pyarrow import parquet
 
-from knnfast.cli import _predict
+from knnfast.cli import _predict, _writers
+from knnfast.learn import _neighbors
 
 COMMAND = "predict train.csv new.csv --ignore id -k 3 --scale none"
 
@@ -80,12 +84,87 @@ def test_batches_join_up(knnfast, monkeypatch):
     whole = knnfast.text(COMMAND, "--explain")
     monkeypatch.setattr(_predict, "CELLS_PER_BATCH", 1)
     assert knnfast.text(COMMAND, "--explain") == whole
+    monkeypatch.setattr(_neighbors, "SLOTS_A_BATCH", 1)
+    assert knnfast.text(COMMAND, "--explain") == whole
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "predict t.csv t.csv -k 700",
+        "evaluate t.csv --test t.csv -k 700",
+        "evaluate t.csv --folds 1000 -k 1",
+    ],
+)
+def test_memory_does_not_grow_with_rows_times_k_or_folds(knnfast, save, monkeypatch, command):
+    save("t.csv", "".join(f"{n % 37},{n % 101},{'ab'[n % 2]}\n" for n in range(1000)))
+    monkeypatch.setattr(_neighbors, "SLOTS_A_BATCH", 2**14)
+    knnfast.text(command.split()[0], "t.csv", *["t.csv"] * command.startswith("predict"))  # imports
+    tracemalloc.start()
+    knnfast.text(command)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 4e6
+
+
+def test_running_out_of_memory_takes_one_line(knnfast, monkeypatch):
+    def exhaust(*arguments):
+        raise MemoryError
+
+    monkeypatch.setattr(_predict, "train", exhaust)
+    assert knnfast.error(COMMAND).startswith("out of memory")
+
+
+def test_parquet_is_written_as_parquet(knnfast, save, monkeypatch):
+    save("new.csv", "x,y,prediction\n0,0,=A1\n6,8,\n")
+    monkeypatch.setattr(_predict, "CELLS_PER_BATCH", 1)
+    knnfast.text(COMMAND, "-o", "out.parquet")
+    assert parquet.read_table("out.parquet").to_pydict() == {
+        "x": ["0", "6"],
+        "y": ["0", "8"],
+        "prediction": ["=A1", ""],
+        "prediction_": ["low", "007"],
+        "vote_share": [2 / 3, 2 / 3],
+    }
+
+
+@pytest.mark.parametrize(("name", "separator"), [("out.TSV", "\t"), ("out.txt", ","), ("out", ",")])
+def test_text_is_separated_as_its_name_says(knnfast, name, separator):
+    knnfast.text(COMMAND, "-o", name)
+    assert Path(name).read_text() == knnfast.text(COMMAND).replace(",", separator)
+
+
+@pytest.mark.parametrize("name", ["out.xlsx", "out.JSON", "out.csv.gz"])
+def test_other_formats_are_refused_before_reading(knnfast, name):
+    assert "does not write" in knnfast.error("predict absent.csv new.csv -o", name)
+    assert not Path(name).exists()
+
+
+def test_decimal_commas_in_the_new_file_put_the_training_file_in_doubt(knnfast, save):
+    save("train.csv", "x;kind\n1.200;a\n2.400;b\n")
+    save("new.csv", "x;note\n1.300,5;p\n")
+    assert "'1.200' could have decimals or" in knnfast.error("predict train.csv new.csv")
+    assert knnfast.rows("predict train.csv new.csv --decimal ,")[0]["prediction"] == "a"
 
 
 def test_regression(knnfast, save):
     save("train.csv", "x,y,price\n0,0,1\n0,1,2\n6,8,9\n")
     rows = knnfast.rows("predict train.csv new.csv --regress -k 2")
     assert [row["prediction"] for row in rows] == ["1.5", "5.5"]
+
+
+def test_a_row_of_zeros_is_at_1_from_all_under_cosine(knnfast):
+    rows = knnfast.rows(COMMAND, "--metric", "cosine", "--explain")
+    assert [row["neighbor_distance"] for row in rows[:3]] == ["1.0"] * 3
+
+
+def test_balanced_classes_choose_a_k_at_which_weights_count(knnfast, save):
+    random = np.random.default_rng(0)
+    points = random.normal(size=(2000, 2)) + 1.5 * (np.arange(2000) < 60)[:, None]
+    save("t.csv", "".join(f"{x},{y},{'ab'[n < 60]}\n" for n, (x, y) in enumerate(points)))
+    report = knnfast.json("evaluate t.csv --balanced")
+    assert min(report["recall"].values()) > 0.7
+    assert report["balanced_error"] == pytest.approx(1 - sum(report["recall"].values()) / 2)
 
 
 def test_formulas_stay_text(knnfast, save):
@@ -116,12 +195,12 @@ def test_input_is_never_overwritten(knnfast, name):
     ("fault", "status"), [(OSError(errno.ENOSPC, "No space"), 2), (KeyboardInterrupt(), 130)]
 )
 def test_failed_write_leaves_the_old_file(knnfast, save, monkeypatch, fault, status):
-    def write_half(batches, file):
+    def write_half(batches, file, separator):
         file.write("half")
         raise fault
 
     save("out.csv", "old")
-    monkeypatch.setattr(_predict, "_write", write_half)
+    monkeypatch.setattr(_writers, "write_csv", write_half)
     assert knnfast.run(COMMAND, "-o", "out.csv") == status
     assert Path("out.csv").read_text() == "old"
     assert sorted(os.listdir()) == ["new.csv", "out.csv", "train.csv"]

@@ -1,6 +1,8 @@
 """Every way to save a table gives the same numbers and labels, or an error that says where."""
 
+import gzip
 import unicodedata
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -155,6 +157,13 @@ FAULTS = {
     "words below header": (with_line(2, "?,?,?,cat"), "line 2, column 1 (miles): '?' is not a"),
     "label alone in first row": (",,,cat\n" + CLEAN, "line 1, column 1: "),
     "word as the one feature": ("?,a\n1,a\n2,b\n", "line 1, column 1: '?, a' could be"),
+    "missing values in first row": (
+        "?,n/a,,cat\n" + CLEAN,
+        "line 1, column 1: '?, n/a, , cat' cou",
+    ),
+    "missing values of a lone class": ("NA,-,#N/A,ox\n" + CLEAN, "line 1, column 1: 'NA, -, #N/A"),
+    "huge integer": (with_line(5, f"1,{2**53 + 1},3,cat"), "line 5, column 2 (play time): '9007"),
+    "huge grouped integer": (with_line(5, f'"{-(2**60) - 1:,}.0",2,3,cat'), "line 5, column 1 (mi"),
     "footer": (CLEAN + "Total\n", "line 31, column 2: split at commas"),
     "open quote": (with_line(5, '1,2,3,"cat'), "line 5, column 4: a quote opens"),
     "after blank lines": ("Pets\n\n" + CLEAN + "\n \n1,x,3,cat\n", "line 35, column 2: 'x'"),
@@ -182,6 +191,16 @@ AMBIGUOUS = {
     "comma": ("1,250\ta\n2,500\tb\n", "--decimal ,", [["1.25", "a"], ["2.5", "b"]]),
     "thousands comma": ("1,250\ta\n950\tb\n", "--decimal .", [["1250", "a"], ["950", "b"]]),
     "thousands point": ("1.250;a\n950;b\n", "--decimal ,", [["1250", "a"], ["950", "b"]]),
+    "late thousands": (
+        "1.250;a\n" * 2000 + "950;b\n",
+        "--decimal ,",
+        [["1250", "a"]] * 2000 + [["950", "b"]],
+    ),
+    "late point": (
+        "950;b\n" * 2000 + "1.250;a\n",
+        "--decimal ,",
+        [["950", "b"]] * 2000 + [["1250", "a"]],
+    ),
     "numbers as names": ("400.5,410.5,420.5,kind\n" + CLEAN, "--header", ROWS),
     "places as names": ("0,1,2,3\n" + CLEAN, "--header", ROWS),
     "lone first class": ("1,2,3,ox\n" + CLEAN, "--no-header", [["1", "2", "3", "ox"], *ROWS]),
@@ -198,6 +217,27 @@ def test_message_names_the_option_that_settles_it(knnfast, save, case):
     assert message.startswith("t.csv, line ")
     assert option.split()[0] in message
     assert_reads_as(rows, "t.csv", *option.split())
+
+
+def test_huge_numbers_that_are_exact_or_not_integers_are_read(save):
+    rows = [[str(2**60), "1e30", "a"], [str(-(2**53)), "1.2345678901234567891e19", "b"]]
+    save("t.csv", join(rows))
+    assert_reads_as(rows, "t.csv")
+
+
+@pytest.mark.parametrize("names", ["Na,Nd,#,kind", "na,k,mg,kind"])
+def test_names_that_resemble_missing_values(save, names):
+    save("t.csv", f"{names}\n{CLEAN}")
+    assert assert_reads_as(ROWS, "t.csv").label == "kind"
+
+
+def test_gzip(knnfast):
+    packed = gzip.compress(CLEAN.encode())
+    Path("t.csv.gz").write_bytes(packed)
+    assert_reads_as(ROWS, "t.csv.gz")
+    for damaged in packed[:-20], CLEAN.encode():
+        Path("t.csv.gz").write_bytes(damaged)
+        assert knnfast.error("evaluate t.csv.gz").startswith("t.csv.gz: this is damaged")
 
 
 def test_unreadable_files(knnfast, save):
