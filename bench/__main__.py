@@ -21,6 +21,9 @@ PACKAGES = {
     *("numpy", "scipy", "scikit-learn", "scikit-learn-intelex", "faiss-cpu", "numkong"),
     *("pynanoflann", "napf", "pykdtree", "pandas", "dask"),
 }
+# OpenBLAS takes SSE kernels on a CPU that it does not know, as the old one in faiss's wheel often
+# does, and a machine may preset a slow choice. So the peers get those of knnfast's instruction set.
+BLAS_KERNELS = {"avx2": "Haswell", "avx512": "SkylakeX", "amx": "SkylakeX"}
 CAN_PIN = hasattr(os, "sched_setaffinity")
 CPUS = sorted(os.sched_getaffinity(0)) if CAN_PIN else list(range(os.cpu_count()))
 
@@ -46,17 +49,23 @@ def parse_arguments():
     return arguments
 
 
+def environment_for(threads):
+    variables = {name: value for name, value in os.environ.items() if "OPENBLAS" not in name}
+    if kernel := BLAS_KERNELS.get(instruction_set()):
+        variables["OPENBLAS_CORETYPE"] = kernel
+    return variables | {f"{name}_NUM_THREADS": str(threads) for name in THREAD_VARIABLES}
+
+
 def run_suites(names, selection, threads):
     """Run pytest in a new process, since thread pools take their size when they load."""
     if CAN_PIN:  # also holds back the pools that read no variable, such as TBB's
         os.sched_setaffinity(0, CPUS[-threads:])
-    limits = {f"{name}_NUM_THREADS": str(threads) for name in THREAD_VARIABLES}
     with tempfile.TemporaryDirectory() as scratch:
         output = Path(scratch, "timings.json")
         command = [sys.executable, "-m", "pytest", *(SUITES[name] for name in names)]
         command += ["-k", selection, "-q", "-rsfE", "--tb=short", "--disable-warnings"]
         command += ["--benchmark-quiet", f"--benchmark-json={output}"]
-        status = subprocess.run(command, env=os.environ | limits, cwd=FOLDER.parent).returncode
+        status = subprocess.run(command, env=environment_for(threads), cwd=FOLDER.parent).returncode
         if status:
             sys.exit("No ratios: an answer was wrong, a suite failed or nothing was selected.")
         return json.loads(output.read_text(encoding="utf-8") or "{}")
@@ -87,6 +96,7 @@ def measure(names, selection, counts):
                 results[case["suite"]] = case["family"] | {
                     "machine": describe_machine(run["machine_info"]),
                     "versions": describe_versions(),
+                    "blas": run["blas"],
                     "seconds": {},
                 }
             workloads = results[case["suite"]]["seconds"].setdefault(str(threads), {})
@@ -112,6 +122,8 @@ def main():
     arguments = parse_arguments()
     results = measure(arguments.families or SUITES, arguments.k, arguments.threads)
     print(report.as_text(list(results.values())))
+    for blas in {family["blas"] for family in results.values()}:
+        print(f"\nBLAS kernels: {blas}")
     if arguments.write:
         publish(results)
 

@@ -1,9 +1,11 @@
 import os
 from dataclasses import asdict
+from pathlib import Path
 from time import perf_counter
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info
 
 from tests.conftest import data_dir  # noqa: F401
 
@@ -11,6 +13,17 @@ from tests.conftest import data_dir  # noqa: F401
 LONG_ROUND_SECONDS = 2.0
 SECONDS_PER_CONTENDER = 0.2
 MOST_ROUNDS = 200
+
+
+def pytest_benchmark_update_json(output_json):
+    """Note which kernels each BLAS took, by the package that brought it."""
+    kernels = {
+        f"{Path(pool['filepath']).parent.name.removesuffix('.libs')} "
+        f"({pool['internal_api']} {pool['version']}) {pool.get('architecture', '')}".strip()
+        for pool in threadpool_info()
+        if pool["user_api"] == "blas"
+    }
+    output_json["blas"] = ", ".join(sorted(kernels))
 
 
 @pytest.fixture(scope="session")

@@ -16,8 +16,9 @@ faster."""
 
 METHOD = """\
 All contenders do the same work in one run, with the same number of threads. Each peer gets its best
-settings and its native dtype, and its answer is checked against knnfast's. A time is the best of at
-least two rounds, or the only round where one takes seconds."""
+settings and its native dtype, and its answer is checked against knnfast's. OpenBLAS is told to take
+the kernels of the instruction set that knnfast uses. A time is the best of at least two
+rounds, or the only round where one takes seconds."""
 
 
 class Outcome(NamedTuple):
@@ -128,6 +129,7 @@ def setups(families):
     titles = {}
     for family in families:
         setup = f"Hardware: {family['machine']}. Peers: {family['versions']}."
+        setup += f" BLAS kernels: {family['blas']}." if "blas" in family else ""
         titles.setdefault(setup, []).append(family["title"])
     if len(titles) == 1:
         return list(titles)

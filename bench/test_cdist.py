@@ -8,11 +8,13 @@ from bench.harness import Family, close, lineup
 
 FAMILY = Family(
     "cdist",
-    mean=4,
-    worst=1.5,
-    method="The table of distances between two sets of uniform points, into fresh memory. Both "
-    "peers have one thread. NumKong runs where it has the metric, and is checked only loosely, as "
-    "it does not work in float64 on narrower points. Small calls are repeated 1,000 times.",
+    mean=6,
+    worst=2,
+    method="The table of distances between two sets of uniform points, into fresh memory. SciPy "
+    "has one thread. NumKong, and the matrix products of faiss and NumPy, have the run's threads "
+    "and run where they have the metric. They are checked only loosely: the products lose digits "
+    "to cancellation, faiss works in float32, and so do the others on narrower points. Small "
+    "calls are repeated 1,000 times.",
 )
 
 # Rows of a, rows of b, columns, dtype, metric and p.
@@ -41,11 +43,11 @@ WORKLOADS = {
 NUMKONG_METRICS = {"euclidean": "euclidean", "cosine": "angular"}
 
 
-def _knnfast(metric, options):
+def _knnfast(metric, options, threads):
     return lambda a, b: knnfast.cdist(a, b, metric, **options)
 
 
-def _scipy(metric, options):
+def _scipy(metric, options, threads):
     cdist = pytest.importorskip("scipy.spatial.distance").cdist
     return lambda a, b: cdist(a, b, metric, **options)
 
@@ -56,15 +58,45 @@ def _numkong_for(metric):
     return pytest.importorskip("numkong"), NUMKONG_METRICS[metric]
 
 
-def _numkong(metric, options):
+def _numkong(metric, options, threads):
     numkong, name = _numkong_for(metric)
-    return lambda a, b: numkong.cdist(a, b, metric=name)
+    return lambda a, b: numkong.cdist(a, b, metric=name, threads=threads)
 
 
-def _numkong_packed(metric, options):
+def _numkong_packed(metric, options, threads):
     numkong, name = _numkong_for(metric)
     measure = getattr(numkong, f"{name}s_packed")
-    return lambda a, b: measure(a, numkong.dots_pack(b))
+    return lambda a, b: measure(a, numkong.dots_pack(b), threads=threads)
+
+
+def _product(metric, options, threads):
+    if metric not in ("euclidean", "cosine"):
+        pytest.skip(f"no matrix product gives the {metric} distance")
+
+    def measure(a, b):
+        a, b = (each.astype(np.result_type(each, np.float32), copy=False) for each in (a, b))
+        squares_a, squares_b = np.einsum("ij,ij->i", a, a)[:, None], np.einsum("ij,ij->i", b, b)
+        if metric == "cosine":
+            table = (a / np.sqrt(squares_a)) @ (b / np.sqrt(squares_b)[:, None]).T
+            return np.subtract(1, table, out=table)
+        table = (-2 * a) @ b.T
+        table += squares_a
+        table += squares_b
+        return np.sqrt(np.abs(table, out=table), out=table)
+
+    return measure
+
+
+def _faiss(metric, options, threads):
+    faiss = pytest.importorskip("faiss")
+    if metric != "euclidean":
+        pytest.skip(f"faiss has no matrix product for the {metric} distance")
+
+    def measure(a, b):
+        table = faiss.pairwise_distances(a, b)
+        return np.sqrt(np.abs(table, out=table), out=table)
+
+    return measure
 
 
 CONTENDERS = {
@@ -72,6 +104,8 @@ CONTENDERS = {
     "SciPy": _scipy,
     "NumKong": _numkong,
     "NumKong packed": _numkong_packed,
+    "NumPy product": _product,
+    "faiss product": _faiss,
 }
 
 
@@ -83,9 +117,9 @@ def points(workload):
 
 
 @lineup(WORKLOADS, CONTENDERS)
-def test_cdist(race, workload, contender):
+def test_cdist(race, threads, workload, contender):
     metric, p = WORKLOADS[workload][4:]
-    cdist = CONTENDERS[contender](metric, {} if p is None else {"p": p})
+    cdist = CONTENDERS[contender](metric, {} if p is None else {"p": p}, threads)
     a, b = points(workload)
     repeats = 1000 if workload.startswith("small") else 1
 
@@ -94,4 +128,4 @@ def test_cdist(race, workload, contender):
             table = cdist(a, b)
         return table
 
-    race(call, np.asarray, close(1e-3, 0.5) if contender.startswith("NumKong") else close())
+    race(call, np.asarray, close() if contender == "SciPy" else close(1e-3, 0.5))

@@ -7,7 +7,7 @@ from bench.labelled import PEERS, peer_estimator, table
 
 FAMILY = Family(
     "choose_k",
-    mean=40,
+    mean=100,
     worst=None,
     method="The error rate of k = 1 to 20 over the same 5 folds, against `GridSearchCV` without a "
     "refit. The tables are float32, cut to the number of training rows shown.",

@@ -6,8 +6,8 @@ from bench.labelled import PEERS, peer_estimator, table
 
 FAMILY = Family(
     "knnfast.neighbors",
-    mean=4,
-    worst=2,
+    mean=10,
+    worst=5,
     method="`fit` and then `predict` on each table's official split, as float32, with k = 5 unless "
     "marked. Fashion-MNIST has its first 2,000 test images; the checkerboard has 100,000 x 3 "
     "uniform points and 30,000 queries. *One row a call* times 100 predictions after the fit.",

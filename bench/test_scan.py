@@ -10,8 +10,8 @@ from bench.labelled import table
 
 FAMILY = Family(
     "Scan",
-    mean=4,
-    worst=2,
+    mean=7,
+    worst=3,
     method="k nearest neighbours from raw float32 arrays to the answer, checks and coding "
     "included. The metric is Euclidean unless marked. faiss runs with and without its matrix "
     "product, and for cosine gets normalised copies, made within its time. *One query a call* "

@@ -8,8 +8,8 @@ from bench.harness import Family, lineup
 
 FAMILY = Family(
     "select_k",
-    mean=4,
-    worst=1.5,
+    mean=6,
+    worst=2,
     method="The k smallest values of each row, sorted, with their indices. The values are normal "
     "float32 unless named otherwise. NumPy runs argpartition and sorts the k, on one thread. faiss "
     "has only float32. Small calls are repeated 1,000 times.",

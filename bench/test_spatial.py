@@ -10,8 +10,8 @@ from knnfast import spatial
 
 FAMILY = Family(
     "`knnfast.spatial`",
-    mean=4,
-    worst=2,
+    mean=8,
+    worst=3,
     method="The same calls on `knnfast.spatial.cKDTree` and on SciPy's, whose tree is entered both "
     "balanced and not. Trees are built beforehand, except in *rebuild*. Points are uniform in the "
     "unit cube unless named, and *hits* is about how many lie within the radius of each. Only "

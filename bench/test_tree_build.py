@@ -6,8 +6,8 @@ from bench.trees import TREES, native, same_distances
 
 FAMILY = Family(
     "Tree build",
-    mean=3,
-    worst=2,
+    mean=4,
+    worst=2.5,
     method="From an array to a tree that is ready to search, with the settings of the search "
     "suite. SciPy builds its quicker, unbalanced tree. knnfast's time includes checking the points "
     "and copying them.",

@@ -8,8 +8,8 @@ from bench.trees import TREES, native, same_distances
 
 FAMILY = Family(
     "Tree search",
-    mean=5,
-    worst=2.5,
+    mean=10,
+    worst=5,
     method="k nearest neighbours from a tree that is already built. Points are float64 unless "
     "marked; the bunny is float32. Queries come in random order unless marked. *Ordered* queries "
     "are the scan's own points moved a little, as in registration. In a *self* search each point "
