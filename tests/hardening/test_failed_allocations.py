@@ -49,6 +49,7 @@ def calls():
             yield partial(call, points[40:], points[:40])
     line = rng.random(40_000)
     yield partial(knnfast.select_k, line, 20_000)
+    yield partial(knnfast.select_k, rng.random(2**20 + 1, "float32"), 2**19 + 1)
     for algorithm in "kd_tree", "brute":
         index = knnfast.Index(line.reshape(-1, 2), algorithm=algorithm)
         yield partial(index.radius, np.full((9, 2), 0.5), 0.4)

@@ -1,0 +1,111 @@
+"""Searches that take the kernels' rare branches, which scripts/coverage.sh lists."""
+
+import numpy as np
+import pytest
+
+import knnfast
+from knnfast import Index, KDTree, reference
+from knnfast._core.base import TARGETS
+from knnfast._core.ranges import Groups, Histogram
+from knnfast._metrics import resolve_metric
+from knnfast._tree import TreeEngine
+from tests.awkward import instruction_set, outcome
+
+pytestmark = pytest.mark.sanitize
+both_engines = pytest.mark.parametrize("algorithm", ["kd_tree", "brute"])
+
+
+@pytest.fixture(params=TARGETS)
+def rng(request):
+    with instruction_set(request.param):
+        yield np.random.default_rng(0)
+
+
+def assert_knn_is_right(index, data, queries, k, metric=None, p=None, **limits):
+    expected = outcome(lambda: reference.knn(data, queries, k, metric=metric, p=p, **limits))
+    assert outcome(lambda: index.knn(queries, k, **limits)) == expected
+
+
+@both_engines
+def test_opposite_directions_are_no_more_than_2_apart(rng, algorithm):
+    data = rng.normal(size=(30, 3))
+    index = Index(data, metric="cosine", algorithm=algorithm)
+    assert_knn_is_right(index, data, -data, 30, "cosine")
+
+
+@both_engines
+@pytest.mark.parametrize("r", [np.pi, 4])
+def test_a_radius_of_pi_reaches_the_antipodes(rng, algorithm, r):
+    data = rng.uniform([-1.5, 0], [1.5, 3], (60, 2))
+    antipodes = data * [-1, 1] - [0, np.pi]
+    index = Index(data, metric="haversine", algorithm=algorithm)
+    expected = outcome(lambda: reference.radius(data, antipodes, r, metric="haversine"))
+    assert outcome(lambda: index.radius(antipodes, r)) == expected
+    assert_knn_is_right(index, data, antipodes, 60, "haversine", max_distance=r)
+
+
+@pytest.mark.parametrize(("p", "reach"), [(2, 1e-200), (2, 0), (200, 0.5), (1e6, 0.5)])
+def test_a_bound_is_guessed_only_between_sums_of_one_kind(rng, p, reach):
+    data = np.vstack([np.zeros((30, 2)), rng.random((170, 2))])
+    limits = np.tile([np.inf, reach], 10)
+    index = Index(data, p=p, algorithm="kd_tree")
+    assert_knn_is_right(index, data, data[20:40], 25, p=p, max_distance=limits)
+
+
+def test_waves_prefetch_a_large_float32_tree(rng):
+    data, queries = np.split(rng.random((70_009, 8), "float32"), [70_000])
+    expected = knnfast.select_k(knnfast.cdist(queries, data), 3)
+    found = Index(data, algorithm="kd_tree").knn(queries, 3)
+    np.testing.assert_equal(tuple(found), tuple(expected))
+
+
+def test_hundreds_of_hits_leave_out_the_query(rng):
+    data = rng.random((300, 1))
+    hits = Index(data, algorithm="brute").radius(None, 1)
+    others = reference.radius(data, data[:1], 1, mask=np.arange(300) > 0)
+    assert np.diff(hits.offsets).tolist() == [299] * 300
+    assert (hits.indices[:299].tolist(), hits.distances[:299].tolist()) == others[1:]
+
+
+@pytest.mark.parametrize("spread", [1e-4, 1])
+def test_hidden_rows_start_no_pair_in_the_screen(rng, spread):
+    data = rng.normal(size=(4, 20))[rng.integers(0, 4, 1100)] + spread * rng.random((1100, 20))
+    mask, r = rng.random(1100) < 0.8, 1.3 * spread
+    near = np.triu(knnfast.cdist(data, data) <= r, 1) & mask & mask[:, None]
+    assert near.any()
+    found = Index(data, algorithm="brute").pairs(r, mask=mask)
+    np.testing.assert_equal(found, np.argwhere(near))
+
+
+def test_float32_rows_too_long_to_estimate(rng):
+    data, queries = np.split(rng.random((4, 32_769), "float32"), [3])
+    assert_knn_is_right(Index(data, algorithm="brute"), data, queries, 1)
+
+
+def test_pairs_are_counted_in_bins_of_equal_radii(rng):
+    a, b, radii = rng.random((40, 2)), rng.random((50, 2)), [0, 0, 0.3, 0.3, 0.5]
+    expected = [sum(reference.count(a, b, r)) for r in radii]
+    assert KDTree(a).count_neighbors(KDTree(b), radii).tolist() == expected
+
+
+def test_counting_pairs_goes_on_after_a_pause(rng):
+    """Wide rows use up a call's budget of work with its first groups of queries."""
+    a, b = rng.random((2, 100, 2**14), "float32")
+    table = knnfast.cdist(a, b)
+    radii = np.quantile(table, [0.3, 0.6])
+    measure = resolve_metric(None, None)
+    tree = TreeEngine(a, measure).tree
+    bins = Histogram(tree, measure, radii, None, None, False)
+    groups, stops = Groups(tree, b, None, 0), [0]
+    while stops[-1] < len(b):
+        stops.append(groups.fill(bins, stops[-1], len(b)))
+    assert len(stops) > 2
+    assert bins.totals().cumsum().tolist() == [(table <= r).sum() for r in radii]
+
+
+@pytest.mark.parametrize("count", [1, 4, 7])
+def test_a_scan_that_is_its_own_check_finds_nan(rng, count):
+    data = rng.random((2000, 20))
+    data[5, 3] = np.nan
+    with pytest.raises(ValueError, match="row 5"):
+        knnfast.knn(data, rng.random((count, 20)), algorithm="brute")
