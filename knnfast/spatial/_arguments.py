@@ -5,26 +5,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from knnfast._checks import (
-    MOST_ROWS,
-    Points,
-    as_array,
-    as_floats,
-    as_points,
-    as_radii,
-    refuse_first,
+from knnfast._checks import MOST_ROWS, Points, as_array, as_floats, as_points, refuse_first
+from knnfast._lenient import (
+    TimeUnits,
+    as_rounded_data,
+    as_rounded_queries,
+    as_signed_radii,
+    count_spans,
 )
 from knnfast._threads import check_workers
 from knnfast._tree_ranges import Weights
 
 
-def _as_real(values: ArrayLike, name: str) -> NDArray[Any]:
-    try:
-        return as_array(values, name)
-    except TypeError as error:
-        if np.iscomplexobj(values):
-            raise TypeError(f"a KDTree does not work with complex data: {error}") from None
-        raise
+def _refuse_complex(values: ArrayLike, error: TypeError) -> None:
+    if np.iscomplexobj(values):
+        raise TypeError(f"a KDTree does not work with complex data: {error}") from None
 
 
 def _as_finite(matrix: NDArray[Any], name: str) -> Points:
@@ -34,11 +29,15 @@ def _as_finite(matrix: NDArray[Any], name: str) -> Points:
         raise ValueError(f"{name} must be finite points: {error}") from None
 
 
-def as_data(data: ArrayLike) -> Points:
-    array = _as_real(data, "data")
+def as_data(data: ArrayLike) -> tuple[Points, TimeUnits]:
+    try:
+        array, units = as_rounded_data(data, "data")
+    except TypeError as error:
+        _refuse_complex(data, error)
+        raise
     if array.ndim != 2:
         raise ValueError(f"data must be of shape (n, m), a row for each point, not {array.shape}")
-    return _as_finite(array, "data")
+    return _as_finite(array, "data"), units
 
 
 def as_boxsize(boxsize: ArrayLike, dims: int) -> NDArray[np.float64]:
@@ -54,9 +53,13 @@ def check_inside_box(points: Points, periods: NDArray[np.float64]) -> None:
             refuse_first(outside, "data", "a value outside of the periodic box (np.mod wraps it)")
 
 
-def as_x(x: ArrayLike, dims: int) -> tuple[Points, tuple[int, ...]]:
+def as_x(x: ArrayLike, dims: int, units: TimeUnits) -> tuple[Points, tuple[int, ...]]:
     """The queries as a matrix, and their leading shape."""
-    array = np.atleast_1d(_as_real(x, "x"))
+    try:
+        array = np.atleast_1d(as_rounded_queries(x, "x", units))
+    except TypeError as error:
+        _refuse_complex(x, error)
+        raise
     if array.shape[-1] != dims:
         raise ValueError(f"x must consist of vectors of length {dims} but has shape {array.shape}")
     return _as_finite(array.reshape(-1, dims), "x"), array.shape[:-1]
@@ -78,26 +81,32 @@ def as_ranks(k: Any) -> int | NDArray[np.intp]:
     return np.minimum(ranks.astype(np.float64), MOST_ROWS + 1).astype(np.intp)
 
 
-def as_radius(r: ArrayLike, name: str) -> float:
-    if not isinstance(r, float) and np.ndim(r):
-        raise TypeError(f"{name} must be one number, but has shape {np.shape(r)}")
-    return float(as_radii(r, name, 1))
+def as_radius(r: ArrayLike, name: str, units: TimeUnits) -> float:
+    if not isinstance(r, float):
+        if np.ndim(r):
+            raise TypeError(f"{name} must be one number, but has shape {np.shape(r)}")
+        r = count_spans(r, name, units)
+    return float(as_signed_radii(r, name, 1))
 
 
-def as_radius_each(r: ArrayLike, shape: tuple[int, ...]) -> float | NDArray[np.float64]:
+def as_radius_each(
+    r: ArrayLike, shape: tuple[int, ...], units: TimeUnits
+) -> float | NDArray[np.float64]:
     if isinstance(r, float) or not np.ndim(r):
-        return as_radius(r, "r")
+        return as_radius(r, "r", units)
+    r = count_spans(r, "r", units)
     try:
         radii = np.broadcast_to(as_array(r, "r"), shape)
     except ValueError:
         raise ValueError(f"r has shape {np.shape(r)}, but the points have shape {shape}") from None
-    return as_radii(radii.ravel(), "r", radii.size)
+    return as_signed_radii(radii.ravel(), "r", radii.size)
 
 
-def as_bin_edges(r: ArrayLike, cumulative: bool) -> NDArray[np.float64]:
+def as_bin_edges(r: ArrayLike, cumulative: bool, units: TimeUnits) -> NDArray[np.float64]:
+    r = count_spans(r, "r", units)
     if np.ndim(r) > 1:
         raise ValueError("r must be either a single value or a one-dimensional array of values")
-    radii = np.asarray(as_radii(np.atleast_1d(r), "r", np.size(r)))
+    radii = np.asarray(as_signed_radii(np.atleast_1d(r), "r", np.size(r)))
     if not cumulative and (radii[1:] < radii[:-1]).any():
         raise ValueError("r must be non-decreasing when cumulative is False")
     return radii

@@ -26,10 +26,10 @@ def count_pairs(
         queries, radius = own.as_queries, float(radii[0])
         engine = other.engine_for(measure, queries, radius)
         return np.array([_queries.count(engine, measure, queries, radius, None, 1).sum()])
-    if not len(radii):
-        return np.empty(0, np.intp if weights is None else np.float64)
     ascending = np.sort(radii)
-    totals = _histogram(own, other, measure, ascending, weights)
+    totals = np.zeros(len(radii), np.intp if weights is None else np.float64)
+    if (negative := np.count_nonzero(radii < 0)) < len(radii):
+        totals[negative:] = _histogram(own, other, measure, ascending[negative:], weights)
     return np.cumsum(totals)[np.searchsorted(ascending, radii)] if cumulative else totals
 
 

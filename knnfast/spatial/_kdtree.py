@@ -26,7 +26,7 @@ class cKDTree:
     Parameters
     ----------
     data : array_like, shape (n, m)
-        Finite real numbers. The tree keeps its own copy, whatever ``copy_data`` says.
+        Finite real numbers, or times. The tree keeps its own copy, whatever ``copy_data`` says.
     leafsize : int
         The most points in a leaf of the `tree` view. Searches choose their own.
     compact_nodes, copy_data, balanced_tree : bool
@@ -53,15 +53,16 @@ class cKDTree:
         balanced_tree: bool = True,
         boxsize: ArrayLike | None = None,
     ) -> None:
-        points = _arguments.as_data(data)
+        points, time_units = _arguments.as_data(data)
         sizes = None if boxsize is None else _arguments.as_boxsize(boxsize, points.shape[1])
-        self.__space = Space(points, as_count(int(leafsize), "leafsize"), sizes)
+        self.__space = Space(points, as_count(int(leafsize), "leafsize"), sizes, time_units)
 
     def __getstate__(self) -> tuple[_storage.Fields, dict[str, Any]]:
         space = self.__space
         settings = Settings(space.dims, leaf_size=space.leafsize, boxsize=space.boxsize)
         fields = _storage.pack(settings, space.engine.points())
-        return fields | {"has_boxsize": space.boxsize is not None}, getattr(self, "__dict__", {})
+        own = {"has_boxsize": space.boxsize is not None, "time_units": space.time_units}
+        return fields | own, getattr(self, "__dict__", {})
 
     def __setstate__(self, state: tuple[_storage.Fields, dict[str, Any]]) -> None:
         fields, attributes = state
@@ -71,6 +72,7 @@ class cKDTree:
             raise ValueError(f"cannot unpickle the tree: {error}") from None
         boxsize = fields["boxsize"] if fields["has_boxsize"] else None
         cKDTree.__init__(self, points, fields["leaf_size"], boxsize=boxsize)
+        self.__space.time_units = fields.get("time_units", {})
         if attributes:
             vars(self).update(attributes)
 
@@ -175,7 +177,8 @@ class cKDTree:
             k = _arguments.as_ranks(k)
             found = _nearest(space, measure, x, k, distance_upper_bound, workers)
         elif type(distance_upper_bound) is not float or distance_upper_bound != math.inf:
-            beyond = found[0] >= _arguments.as_radius(distance_upper_bound, "distance_upper_bound")
+            name = "distance_upper_bound"
+            beyond = found[0] >= _arguments.as_radius(distance_upper_bound, name, space.time_units)
             found[0][beyond], found[1][beyond] = math.inf, space.count
         if type(k) is not int or k != 1:
             return found
@@ -223,8 +226,8 @@ class cKDTree:
             workers = _arguments.as_workers(workers)
         if (near := _tree_ranges.near_one(engine, measure, x, r, not return_length)) is not None:
             return np.intp(near) if return_length else near
-        queries, shape = _arguments.as_x(x, space.dims)
-        radii = _arguments.as_radius_each(r, shape)
+        queries, shape = _arguments.as_x(x, space.dims, space.time_units)
+        radii = _arguments.as_radius_each(r, shape, space.time_units)
         engine = space.engine_for(measure, queries, radii)
         if return_length:
             return _queries.count(engine, measure, queries, radii, None, workers).reshape(shape)[()]
@@ -243,7 +246,7 @@ class cKDTree:
         [[0], [1, 2]]
         """
         own, searched = self.__space, self.__space_of(other)
-        measure, radius = own.measure(p), _arguments.as_radius(r, "r")
+        measure, radius = own.measure(p), _arguments.as_radius(r, "r", own.time_units)
         engine = searched.engine_for(measure, queries := own.as_queries, radius)
         hits = _queries.within(engine, measure, queries, radius, workers=1, measured=False)
         return _results.as_lists(hits, searched.count)
@@ -265,7 +268,7 @@ class cKDTree:
         """
         space = self.__space
         as_choice(output_type, "output_type", ("set", "ndarray"))
-        measure, radius = space.measure(p), _arguments.as_radius(r, "r")
+        measure, radius = space.measure(p), _arguments.as_radius(r, "r", space.time_units)
         engine = space.engine_for(measure, space.as_queries, radius)
         pairs = _queries.pairs(engine, measure, radius, workers=1)
         return _results.as_set(pairs, space.count) if output_type == "set" else pairs
@@ -301,7 +304,7 @@ class cKDTree:
         [3, 5, 7]
         """
         own, searched = self.__space, self.__space_of(other)
-        radii = _arguments.as_bin_edges(r, cumulative)
+        radii = _arguments.as_bin_edges(r, cumulative, own.time_units)
         weights = _arguments.as_weights(weights, (own.count, searched.count), other is self)
         totals = count_pairs(own, searched, own.measure(p), radii, weights, cumulative)
         return totals if np.ndim(r) else totals[0] if weights else int(totals[0])
@@ -317,9 +320,9 @@ class cKDTree:
 
         Parameters
         ----------
-        output_type : {"dok_matrix", "coo_matrix", "dict", "ndarray"}
-            The first two need SciPy. The array has the fields "i", "j" and "v". Distances of 0 are
-            kept in all four.
+        output_type : {"dok_matrix", "dok_array", "coo_matrix", "coo_array", "dict", "ndarray"}
+            The first four need SciPy. The "ndarray" has the fields "i", "j" and "v". Distances of 0
+            are kept in all of them.
 
         Examples
         --------
@@ -329,7 +332,8 @@ class cKDTree:
         """
         own, searched = self.__space, self.__space_of(other)
         as_choice(output_type, "output_type", _results.MATRIX_TYPES)
-        measure, radius = own.measure(p), _arguments.as_radius(max_distance, "max_distance")
+        measure = own.measure(p)
+        radius = _arguments.as_radius(max_distance, "max_distance", own.time_units)
         shape = own.count, searched.count
         if transposed := own.count > MUCH_SMALLER * searched.count:
             own, searched = searched, own
@@ -353,8 +357,8 @@ def _nearest(
     upper_bound: float,
     workers: int | None,
 ) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
-    queries, shape = _arguments.as_x(x, space.dims)
-    bound = _arguments.as_radius(upper_bound, "distance_upper_bound")
+    queries, shape = _arguments.as_x(x, space.dims, space.time_units)
+    bound = _arguments.as_radius(upper_bound, "distance_upper_bound", space.time_units)
     radius = bound if bound == math.inf else math.nextafter(bound, 0)
     # Every rank past the last point is as empty as the first such.
     columns = None if isinstance(ranks, int) else np.minimum(ranks - 1, space.count)
@@ -362,7 +366,7 @@ def _nearest(
     distances, indices = _queries.nearest(space.engine, measure, queries, k, radius, None, workers)
     if columns is not None:
         distances, indices = distances.take(columns, axis=1), indices.take(columns, axis=1)
-    if bound == 0:
+    if bound <= 0:
         distances[:], indices[:] = math.inf, space.count
     elif bound < math.inf or k > space.count:
         np.minimum(indices, space.count, out=indices)

@@ -9,13 +9,14 @@ from knnfast._core import containers
 from knnfast._memory import require_memory
 from knnfast._results import Hits
 
-MATRIX_TYPES = ("dok_matrix", "coo_matrix", "dict", "ndarray")
+MATRIX_TYPES = ("dok_matrix", "dok_array", "coo_matrix", "coo_array", "dict", "ndarray")
 RECORD = np.dtype([("i", np.intp), ("j", np.intp), ("v", np.float64)], align=True)
 
 # What CPython takes for a hit, at the least.
 BYTES_IN_A_LIST = 8
 BYTES_IN_A_SET = 110
 BYTES_IN_A_DICT = 130
+BYTES_IN_A_DOK = 200  # whose keys hold NumPy's integers
 
 
 def _require_room(hits: int, bytes_a_hit: int) -> None:
@@ -36,8 +37,9 @@ def as_set(pairs: NDArray[np.intp], rows: int) -> set[tuple[int, int]]:
 def as_matrix(hits: Hits, transposed: bool, shape: tuple[int, int], output_type: str) -> Any:
     """A matrix with a row for each query, or with a column for each if ``transposed``."""
     size, values = len(hits.indices), hits.distances
-    _require_room(size, BYTES_IN_A_DICT if output_type in ("dict", "dok_matrix") else 32)
-    numbering = np.int32 if output_type == "coo_matrix" else np.intp  # SciPy would convert to it
+    form = output_type.partition("_")[0]
+    _require_room(size, {"dict": BYTES_IN_A_DICT, "dok": BYTES_IN_A_DOK}.get(form, 32))
+    numbering = np.int32 if form in ("coo", "dok") else np.intp  # SciPy would convert to it
     queries: NDArray[Any] = np.arange(len(hits.offsets) - 1, dtype=numbering).repeat(
         np.diff(hits.offsets)
     )
@@ -53,9 +55,9 @@ def as_matrix(hits: Hits, transposed: bool, shape: tuple[int, int], output_type:
 
     from scipy import sparse
 
-    if output_type == "coo_matrix":
-        return sparse.coo_matrix((values, (i, j)), shape)
-    matrix = sparse.dok_matrix(shape)
-    # Each public way to fill one spends longer on a hit than SciPy's search does.
-    containers.fill_dict(matrix._dict, i, j, values, max(shape))
-    return matrix
+    coo = sparse.coo_array if output_type.endswith("array") else sparse.coo_matrix
+    matrix = coo((values, (i, j)), shape)
+    if form == "coo":
+        return matrix
+    matrix.has_canonical_format = not transposed  # which spares `todok` a sort
+    return matrix.todok()

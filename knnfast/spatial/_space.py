@@ -10,6 +10,7 @@ from knnfast import _queries
 from knnfast._checks import Points
 from knnfast._core.base import Measure
 from knnfast._engines import Engine, build_engine
+from knnfast._lenient import TimeUnits
 from knnfast._metrics import placed, resolve_metric, with_periods
 from knnfast._tree import TreeEngine
 from knnfast.spatial._arguments import check_inside_box
@@ -28,7 +29,14 @@ def _read_only(array: Array) -> Array:
 
 
 class Space:
-    def __init__(self, points: Points, leafsize: int, boxsize: NDArray[np.float64] | None) -> None:
+    def __init__(
+        self,
+        points: Points,
+        leafsize: int,
+        boxsize: NDArray[np.float64] | None,
+        time_units: TimeUnits,
+    ) -> None:
+        self.time_units = time_units
         self.count: int = len(points)
         self.dims: int = points.shape[1]
         self.leafsize = leafsize
@@ -50,10 +58,16 @@ class Space:
             raise ValueError(
                 f"the trees have different dimensionality: {other.dims} and {self.dims}"
             )
+        if self.time_units and other.time_units and self.time_units != other.time_units:
+            raise ValueError(
+                f"the trees count time in different units, by column {other.time_units} and "
+                f"{self.time_units}; convert the data of one with astype"
+            )
         periods = other.euclidean.periods
         if periods is None or (self.boxsize is not None and (periods == self.boxsize).all()):
             return self
-        return Space(placed(self.engine.points(), other.euclidean, 1), self.leafsize, periods)
+        wrapped = placed(self.engine.points(), other.euclidean, 1)
+        return Space(wrapped, self.leafsize, periods, self.time_units)
 
     def engine_for(
         self, measure: Measure, queries: Points | TreeEngine, radii: float | NDArray[np.float64]

@@ -130,6 +130,20 @@ def test_sparse_distance_matrix(compare, output_type):
     compare(matrices)
 
 
+@pytest.mark.parametrize("form", ["dok", "coo"])
+@pytest.mark.parametrize("rows", [2, 9])  # the larger tree is searched from the other
+def test_sparse_arrays_hold_what_the_matrices_do(form, rows):
+    tree, other = ours.KDTree(np.arange(rows)[:, None]), ours.KDTree([[1], [0]])
+    array, matrix = (
+        tree.sparse_distance_matrix(other, 1, output_type=f"{form}_{kind}")
+        for kind in ("array", "matrix")
+    )
+    assert type(array) is getattr(sparse, f"{form}_array")
+    expected = {(0, 0): 1, (0, 1): 0, (1, 0): 0, (1, 1): 1} | ({(2, 0): 1} if rows > 2 else {})
+    assert dict(array.todok().items()) == dict(matrix.todok().items()) == expected
+    assert array.shape == (rows, 2)
+
+
 def test_attributes(compare):
     names = "data", "n", "m", "leafsize", "boxsize", "mins", "maxes"
     compare(lambda tree, *_: tuple(getattr(tree, name) for name in names))

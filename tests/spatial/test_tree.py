@@ -99,7 +99,6 @@ def test_an_empty_tree():
         (lambda t: t.query([0, 0], distance_upper_bound=np.nan), ValueError, "must not be NaN"),
         (lambda t: t.query([0, 0, 0]), ValueError, "vectors of length 2"),
         (lambda t: t.query([[0, 0], [0, np.inf]]), ValueError, "infinite value in row 1"),
-        (lambda t: t.query_ball_point([0, 0], -1), ValueError, "r must not be negative"),
         (lambda t: t.query_ball_point([0, 0], np.nan), ValueError, "r must not be NaN"),
         (lambda t: t.query_ball_point(SQUARE, [1, 2]), ValueError, r"r has shape \(2,\)"),
         (lambda t: t.query_pairs([1]), TypeError, "r must be one number"),
