@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from knnfast._checks import as_array
 from knnfast._index import Index
+from knnfast._lenient import as_signed_radii
 from knnfast._results import Hits
 
 OUR_METRICS = {
@@ -36,19 +37,27 @@ def index_options(metric: object, params: Mapping[str, Any]) -> dict[str, Any] |
     return {"metric": "minkowski", "p": p}
 
 
-def one_or_each(r: Any) -> Any:
+def _one_or_each(r: Any, queries: int) -> float | NDArray[np.float64]:
     """scikit-learn also takes an array of one radius for all the queries."""
-    radii = as_array(r, "r")
-    return radii[0] if radii.shape == (1,) else r
+    if not isinstance(r, float) and (radii := as_array(r, "r")).shape == (1,):
+        r = radii[0]
+    return as_signed_radii(r, "r", queries)
+
+
+def count_within(index: Index, queries: Any, r: Any) -> NDArray[np.intp]:
+    """As `Index.count`, which would refuse a negative radius."""
+    view, points, _, count = index._prepare(queries)
+    return view.count(points, _one_or_each(r, count), None, index._threads(None))
 
 
 def find_within(
     index: Index, queries: Any, r: Any, measured: bool, is_sorted: bool, workers: int | None = None
 ) -> Hits:
     """Search by radius, and spend nothing on distances or their order unless they are wanted."""
-    if not measured:
-        return index._rows_within(queries, r, workers)
-    return index.radius(queries, r, order="distance" if is_sorted else "row", workers=workers)
+    _, points, _, count = index._prepare(queries)
+    radii, by_row = _one_or_each(r, count), not (measured and is_sorted)
+    view = index._store.whole()
+    return view.within(points, radii, None, index._threads(workers), by_row, measured)
 
 
 def split_by_query(flat: NDArray[Any], offsets: NDArray[np.intp]) -> NDArray[np.object_]:

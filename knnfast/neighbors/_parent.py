@@ -21,17 +21,28 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
 
 from knnfast._index import Index
+from knnfast._lenient import (
+    TimeUnits,
+    count_times,
+    is_pandas,
+    numeric_pandas,
+    refuse_masked,
+    refuse_merged,
+    round_integers,
+)
 from knnfast.learn._inputs import encode_labels
 from knnfast.neighbors._conventions import index_options
 from knnfast.neighbors._trees import Tree
 
 FITTED_ALREADY = (neighbors.KDTree, neighbors.BallTree, NeighborsBase)
+scores_new_points = neighbors.LocalOutlierFactor._check_novelty_score_samples
 
 
 class IndexedFit(NeighborsBase):
     """Fits an `Index` where knnfast has the metric and the input is dense."""
 
     _index: Index | None = None
+    _time_units: TimeUnits | None = None
     _fit_dtype: type[np.floating]  # LocalOutlierFactor scores in this precision
     _y: NDArray[Any]
     classes_: Any
@@ -53,41 +64,56 @@ class IndexedFit(NeighborsBase):
         n_jobs: int | None = self.n_jobs
         return n_jobs if n_jobs in (None, -1) else int(effective_n_jobs(n_jobs))
 
-    def _training_points(self) -> Any:
-        return self._fit_X
+    def _as_numbers(self, X: Any) -> Any:
+        """Queries that scikit-learn cannot misread: it drops masks, and the units of times."""
+        refuse_masked(X, "X")
+        return count_times(X, "X", self._time_units)[0]
 
     def _training_targets(self) -> NDArray[Any]:
         """A regressor's targets, or the place of each of a classifier's labels in its classes."""
         return self._y
 
     def _fit(self, X: Any, y: Any = None) -> Self:
+        refuse_masked(X, "X")
+        is_supervised = get_tags(self).target_tags.required
+        if is_supervised:
+            refuse_masked(y, "y")
+        plain = plain_table(X)  # which spares most input the slower looks at its dtypes
+        numbers, units = count_times(X, "X") if plain is None else (X, {})
+        self._time_units = X._time_units if isinstance(X, (Tree, IndexedFit)) else units
+        return self._fit_numbers(numbers, plain, y, is_supervised)
+
+    def _fit_numbers(self, X: Any, plain: NDArray[Any] | None, y: Any, is_supervised: bool) -> Self:
         params = {"p": self.p} if self.metric == "minkowski" else {}
         options = index_options(self.metric, params | (self.metric_params or {}))
         if isinstance(X, Tree):
             if X._index is None:
                 return self._fit_in_parent(X._fallback, y)
-            self._fit(X.data, y)
+            self._fit_numbers(X.data, plain_table(X.data), y, is_supervised)
             self._index = X._index  # a tree brings its own metric
             return self
         if isinstance(X, IndexedFit) and X._index is not None:
             X = X._fit_X
-        if options is None or issparse(X) or issparse(y) or isinstance(X, FITTED_ALREADY):
+        is_for_parent = plain is None and (_is_sparse(X) or isinstance(X, FITTED_ALREADY))
+        if options is None or is_for_parent or issparse(y):
             return self._fit_in_parent(X, y)
 
-        is_supervised = get_tags(self).target_tags.required
-        points, targets = self._checked(X, y, is_supervised)
+        points, targets = self._checked(X, plain, y, is_supervised)
         if options["metric"] == "haversine" and points.shape[1] != 2:
             return self._fit_in_parent(X, y)
         if options.get("p", 1) < 1:
             self._fit_in_parent(X, y)  # which builds no tree here, but warns or refuses
         else:
             self._check_algorithm_metric()
+        if points.dtype.kind in "mM":  # of a frame that only scikit-learn could read
+            points, self._time_units = count_times(points, "X")
+            X = points
+        points = round_integers(points)
+        refuse_merged(X, points, "X")
         try:
             index = Index(points, **options, workers=self._workers())
         except ValueError:
             validate_data(self, X)  # which has its own words for NaN and infinity
-            if options["metric"] == "cosine" and has_zero_vector(points):
-                return self._fit_in_parent(X, y)
             raise
         if is_supervised:
             self._fit_targets(targets)
@@ -95,17 +121,18 @@ class IndexedFit(NeighborsBase):
         self._adopt(index, options)
         return self
 
-    def _checked(self, X: Any, y: Any, is_supervised: bool) -> tuple[NDArray[Any], Any]:
+    def _checked(
+        self, X: Any, points: NDArray[Any] | None, y: Any, is_supervised: bool
+    ) -> tuple[NDArray[Any], Any]:
         """X and y as arrays. The index looks for NaN in X, and plain input needs no other check."""
-        points = plain_table(X)
         targets = _plain_targets(y, len(points)) if points is not None and is_supervised else None
         if points is not None and (targets is not None or not is_supervised):
             validate_data(self, X, skip_check_array=True)  # notes the columns' number and names
             return points, targets
         if not is_supervised:
             return validate_data(self, X, ensure_all_finite=False), None
-        points, targets = validate_data(self, X, y, multi_output=True, ensure_all_finite=False)
-        return points, targets
+        checked, targets = validate_data(self, X, y, multi_output=True, ensure_all_finite=False)
+        return checked, targets
 
     def _fit_in_parent(self, X: Any, y: Any) -> Self:
         self._index = None
@@ -147,11 +174,8 @@ def _as_array(values: Any) -> NDArray[Any] | None:
     if type(values) in (np.ndarray, list):
         with suppress(ValueError):
             return np.asarray(values)
-    elif type(values).__module__.partition(".")[0] == "pandas" and hasattr(values, "dtypes"):
-        dtypes = set(values.dtypes) if values.ndim == 2 else {values.dtypes}
-        if dtypes and all(isinstance(each, np.dtype) and each.kind in "fiub" for each in dtypes):
-            # Left to itself, pandas makes objects of numbers that stand beside booleans.
-            return np.asarray(values.to_numpy(np.result_type(*dtypes)))
+    elif is_pandas(values):
+        return numeric_pandas(values)
     return None
 
 
@@ -170,6 +194,8 @@ def _plain_targets(y: Any, n_rows: int) -> NDArray[Any] | None:
     return array if kind in "biuU" or (kind == "f" and np.isfinite(array).all()) else None
 
 
-def has_zero_vector(points: NDArray[Any]) -> bool:
-    """Such a point has no direction, so only scikit-learn gives it a cosine distance, of 1."""
-    return not points.any(axis=1).all()
+def _is_sparse(X: Any) -> bool:
+    """Whether X is a sparse matrix, or a frame of only sparse columns, which becomes one."""
+    if is_pandas(X) and hasattr(X, "sparse"):  # which may also be the name of a column
+        return X.ndim == 2 and all(hasattr(dtype, "fill_value") for dtype in X.dtypes)
+    return bool(issparse(X))

@@ -15,11 +15,11 @@ from scipy import sparse
 from sklearn import get_config
 from sklearn.utils.validation import validate_data
 
-from knnfast._core.labels import group_alike
 from knnfast._index import Index
+from knnfast._lenient import as_rounded_queries, count_spans, refuse_masked, round_integers
 from knnfast.learn._types import Floats, Integers, Neighbors
-from knnfast.neighbors._conventions import find_within, one_or_each, split_by_query
-from knnfast.neighbors._parent import IndexedFit, has_zero_vector, plain_table
+from knnfast.neighbors._conventions import find_within, split_by_query
+from knnfast.neighbors._parent import IndexedFit, plain_table
 
 Found = TypeVar("Found")
 FlatNeighbors = tuple[Integers, Integers, Floats]  # offsets, rows and distances
@@ -36,14 +36,15 @@ class Search(IndexedFit):
         workers = self._workers()
         if X is None:
             return search(index, None, workers)
+        refuse_masked(X, "X")
         # scikit-learn's checks cost more than a small search, so they wait for a sign of trouble.
         with suppress(ValueError):
             if (queries := self._plain_queries(X)) is not None:
-                return search(index, queries, workers)
-        queries = validate_data(self, X, reset=False, accept_sparse="csr")
-        if sparse.issparse(queries) or (index.metric == "cosine" and has_zero_vector(queries)):
+                return search(index, round_integers(queries), workers)
+        queries = validate_data(self, self._as_numbers(X), reset=False, accept_sparse="csr")
+        if sparse.issparse(queries):
             return None
-        return search(index, queries, workers)
+        return search(index, as_rounded_queries(queries, "X", self._time_units), workers)
 
     def _plain_queries(self, X: Any) -> NDArray[Any] | None:
         """X as an array, if it is a table of numbers whose columns are named as in the fit."""
@@ -72,29 +73,12 @@ class KSearch(Search):
                 queries is None
             ):
                 return None
-            found = index.knn(queries, int(k), workers=workers)
-            if queries is None:
-                self._shift_crowded_duplicates(index, found, workers)
-            return found
+            return index.knn(queries, int(k), workers=workers)
 
         found = self._ask_index(X, search)
         if found is None:
-            return super().kneighbors(X, n_neighbors, return_distance)
+            return super().kneighbors(self._as_numbers(X), n_neighbors, return_distance)
         return tuple(found) if return_distance else found[1]
-
-    def _shift_crowded_duplicates(
-        self, index: Index, found: Neighbors, workers: int | None
-    ) -> None:
-        """Follow scikit-learn: a row missing from its own k + 1 nearest drops the first of them."""
-        distances, rows = found
-        at_zero = np.flatnonzero(distances[:, -1] == 0)
-        suspects = at_zero[rows[at_zero, -1] < at_zero]
-        if len(suspects):
-            points = self._training_points()[suspects]
-            firsts, groups = group_alike(points.view(f"V{points[0].nbytes}").ravel())
-            wider = index.knn(points[firsts], rows.shape[1] + 1, workers=workers).indices[groups]
-            is_crowded_out = wider[:, -1] != suspects
-            rows[suspects[is_crowded_out]] = wider[is_crowded_out, 1:]
 
 
 class RadiusSearch(Search):
@@ -114,7 +98,10 @@ class RadiusSearch(Search):
         is_valid = return_distance or not sort_results
         found = self._ask_radius(X, radius, return_distance, sort_results) if is_valid else None
         if found is None:
-            return super().radius_neighbors(X, radius, return_distance, sort_results)
+            radius = count_spans(radius, "radius", self._time_units)
+            return super().radius_neighbors(
+                self._as_numbers(X), radius, return_distance, sort_results
+            )
         offsets, rows, distances = found
         by_query = split_by_query(rows, offsets)
         return (split_by_query(distances, offsets), by_query) if return_distance else by_query
@@ -142,10 +129,10 @@ class RadiusSearch(Search):
     def _ask_radius(
         self, X: Any, radius: Any, measured: bool, is_sorted: bool
     ) -> FlatNeighbors | None:
-        r = self.radius if radius is None else radius
+        r = self.radius if radius is None else count_spans(radius, "radius", self._time_units)
 
         def search(index: Index, queries: Any, workers: int | None) -> FlatNeighbors:
-            return find_within(index, queries, one_or_each(r), measured, is_sorted, workers)
+            return find_within(index, queries, r, measured, is_sorted, workers)
 
         return self._ask_index(X, search)
 

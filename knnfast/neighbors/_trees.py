@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn import neighbors
 
-from knnfast._checks import as_array, as_count
+from knnfast._checks import as_count
 from knnfast._index import Index
-from knnfast.neighbors._conventions import find_within, index_options, one_or_each, split_by_query
+from knnfast._lenient import TimeUnits, as_rounded_data, as_rounded_queries, count_spans
+from knnfast.neighbors._conventions import count_within, find_within, index_options, split_by_query
 
 
 class Tree:
@@ -17,6 +18,7 @@ class Tree:
 
     valid_metrics: ClassVar[list[str]]
     _original: ClassVar[Any]
+    _time_units: TimeUnits | None = None
 
     def __init__(
         self,
@@ -29,10 +31,11 @@ class Tree:
         as_count(leaf_size, "leaf_size")
         options = index_options(metric, kwargs) if metric in self.valid_metrics else None
         self._index: Index | None = None
+        points, self._time_units = as_rounded_data(X, "X")
         if options is None:
-            self._fallback = self._original(X, leaf_size, metric, sample_weight, **kwargs)
+            self._fallback = self._original(points, leaf_size, metric, sample_weight, **kwargs)
         else:
-            self._index = Index(X, **options)
+            self._index = Index(points, **options)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "data"}
@@ -58,10 +61,11 @@ class Tree:
 
         The results are always sorted, and the strategy options have no effect.
         """
+        queries = self._as_batch(X)
         if self._index is None:
             options = (return_distance, dualtree, breadth_first, sort_results)
-            return self._fallback.query(X, k, *options)
-        distances, rows = self._index.knn(_as_batch(X), k)
+            return self._fallback.query(queries, k, *options)
+        distances, rows = self._index.knn(queries, k)
         return (distances, rows) if return_distance else rows
 
     def query_radius(
@@ -76,25 +80,27 @@ class Tree:
 
         ``r`` is one radius or one for each point. Without ``sort_results``, rows are ascending.
         """
+        queries, r = self._as_batch(X), count_spans(r, "r", self._time_units)
         if self._index is None:
-            return self._fallback.query_radius(X, r, return_distance, count_only, sort_results)
+            options = (return_distance, count_only, sort_results)
+            return self._fallback.query_radius(queries, r, *options)
         if count_only and return_distance:
             raise ValueError("count_only returns no distances; drop it or return_distance")
         if sort_results and not return_distance:
             raise ValueError("sort_results needs return_distance=True")
-        radii = one_or_each(r)
         if count_only:
-            return self._index.count(_as_batch(X), radii)
-        found = find_within(self._index, _as_batch(X), radii, return_distance, sort_results)
+            return count_within(self._index, queries, r)
+        found = find_within(self._index, queries, r, return_distance, sort_results)
         rows = split_by_query(found.indices, found.offsets)
         return (rows, split_by_query(found.distances, found.offsets)) if return_distance else rows
 
-
-def _as_batch(points: ArrayLike) -> NDArray[Any]:
-    array = as_array(points, "X")
-    if array.ndim != 2:
-        raise ValueError(f"X must be 2-D, not of shape {array.shape}; pass one point as [point]")
-    return array
+    def _as_batch(self, X: ArrayLike) -> NDArray[Any]:
+        array = as_rounded_queries(X, "X", self._time_units)
+        if array.ndim != 2:
+            raise ValueError(
+                f"X must be 2-D, not of shape {array.shape}; pass one point as [point]"
+            )
+        return array
 
 
 class KDTree(Tree):

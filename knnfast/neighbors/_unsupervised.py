@@ -3,7 +3,9 @@
 from typing import Any
 
 from sklearn import neighbors
+from sklearn.utils.metaestimators import available_if
 
+from knnfast.neighbors._parent import scores_new_points
 from knnfast.neighbors._search import KSearch, RadiusSearch
 
 
@@ -45,6 +47,11 @@ class LocalOutlierFactor(KSearch, neighbors.LocalOutlierFactor):
     >>> LocalOutlierFactor(n_neighbors=2).fit_predict([[0], [1], [2], [50]])
     array([ 1,  1,  1, -1])
     """
+
+    @available_if(scores_new_points)  # type: ignore[untyped-decorator]
+    def score_samples(self, X: Any) -> Any:
+        """Give minus the local outlier factor of each new point. Needs ``novelty=True``."""
+        return super().score_samples(self._as_numbers(X))
 
 
 def kneighbors_graph(

@@ -136,18 +136,8 @@ def test_weights_and_several_outputs(name, labels, weights):
             abs(DATA[:, :1] - DATA[:, 0]),
             abs(QUERIES[:, :1] - DATA[:, 0]),
         ),
-        ({"metric": "cosine"}, np.vstack([DATA[1:], [0, 0]]), QUERIES),
-        ({"metric": "cosine"}, DATA, np.vstack([QUERIES, [0, 0]])),
     ],
-    ids=[
-        "sparse",
-        "sparse queries",
-        "canberra",
-        "weighted",
-        "precomputed",
-        "zero row",
-        "zero query",
-    ],
+    ids=["sparse", "sparse queries", "canberra", "weighted", "precomputed"],
 )
 def test_the_rest_goes_to_the_parent(name, options, data, queries):
     mine, original = (
@@ -201,14 +191,30 @@ def test_a_refit_forgets_the_previous_data():
             assert_array_equal(model.fit(form(data)).kneighbors(queries)[1].ravel(), np.arange(9))
 
 
-def test_the_self_search_drops_duplicates_as_scikit_learn_does():
+def test_the_self_search_takes_the_lowest_other_duplicates():
     rows = ours.NearestNeighbors(n_neighbors=2).fit([[7]] * 5 + [[8]]).kneighbors()[1]
-    assert rows.tolist() == [[1, 2], [0, 2], [0, 1], [1, 2], [1, 2], [0, 1]]
+    assert rows.tolist() == [[1, 2], [0, 2], [0, 1], [0, 1], [0, 1], [0, 1]]
+    graph = ours.kneighbors_graph([[7, 1], [7, 2]] * 3, 1)
+    assert graph.indices.tolist() == [2, 3, 0, 1, 0, 1]
 
 
-def test_each_group_of_duplicates_drops_its_own_first_row():
-    rows = ours.NearestNeighbors(n_neighbors=1).fit([[7, 1], [7, 2]] * 3).kneighbors()[1]
-    assert rows.ravel().tolist() == [2, 3, 0, 1, 2, 3]
+def test_a_zero_query_changes_no_other_answer(monkeypatch):
+    forbid_the_parents_search(monkeypatch)
+    data = np.float32([[1, 0, 0], [1, 1e-4, 0], [1, 2e-4, 0]])
+    model = ours.NearestNeighbors(n_neighbors=2, metric="cosine").fit(data)
+    distances, rows = model.kneighbors(np.float32([data[2], [0, 0, 0]]))
+    assert rows.tolist() == [[2, 1], [0, 1]]
+    assert distances.tolist() == [model.kneighbors(data[2:])[0][0].tolist(), [1, 1]]
+
+
+def test_a_zero_row_is_at_cosine_distance_one_from_everything(monkeypatch):
+    forbid_the_parents_search(monkeypatch)
+    model = ours.NearestNeighbors(n_neighbors=3, metric="cosine").fit([[-1, 0], [0, 0], [2, 0]])
+    distances, rows = model.kneighbors([[1, 0], [0, 0]])
+    assert (distances.tolist(), rows.tolist()) == ([[0, 1, 2], [1, 1, 1]], [[2, 1, 0], [0, 1, 2]])
+    for radius, expected in [(1, [[1, 2], [0, 1, 2]]), (0.99, [[2], []])]:
+        found = model.radius_neighbors([[1, 0], [0, 0]], radius, return_distance=False)
+        assert list(map(list, found)) == expected
 
 
 def test_no_neighbour_in_range_is_nan_for_integer_targets():

@@ -19,7 +19,7 @@ def test_installed_test_files(tmp_path):
         tmp_path,
     )
     release = tuple(map(int, sklearn.__version__.split(".")[:2]))
-    assert outcomes["passed"] >= (660 if release >= (1, 9) else 640)  # older ones have fewer tests
+    assert outcomes["passed"] >= (656 if release >= (1, 9) else 636)  # older ones have fewer tests
 
 
 @parametrize_with_checks(

@@ -78,8 +78,3 @@ def test_results_of_equal_length_stay_one_array_for_each_query():
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call(ours.KDTree(DATA))
-
-
-def test_a_query_that_would_be_rounded_is_refused():
-    with pytest.raises(ValueError, match="cannot hold exactly in row 0"):
-        ours.KDTree(DATA).query([[2**53 + 1, 0.5]])
