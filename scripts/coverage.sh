@@ -2,8 +2,8 @@
 # Lists the branches of the C kernels that no test takes. The arguments go to pytest.
 # Needs GCC, setuptools, Cython and the `test` extra.
 source "$(dirname "$0")/common.sh"
-# Checks of time and of leaks take minutes without optimisation.
-(($#)) || set -- -k "not n_log_n and not million and not interrupt"
+# Without optimisation, the checks of time fail and the check for leaks takes minutes.
+(($#)) || set -- -k "not n_log_n and not million and not interrupt and not ctrl_c"
 
 enter_copy covered
 step "Build with counters"

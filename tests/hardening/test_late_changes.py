@@ -49,3 +49,9 @@ def test_a_query_is_spoiled_after_its_hits_are_counted(monkeypatch, engine):
     change_after_counting(monkeypatch, lambda: queries.fill(np.nan))
     with pytest.raises(RuntimeError, match="changed"):
         _queries.within(engine(DATA, MEASURE), MEASURE, queries, 0.3)
+
+
+def test_the_data_is_spoiled_before_its_tree_is_built():
+    lowest_nan = np.full(DATA.shape, -1).view(float)  # its sketch is the least integer
+    rows = TreeEngine(lowest_nan, MEASURE).tree.rows[: 4 * len(DATA)].view(np.int32)
+    assert sorted(rows) == list(range(len(DATA)))

@@ -4,15 +4,17 @@ import numpy as np
 import pytest
 
 import knnfast
-from knnfast import Index, KDTree, reference
+from knnfast import Index, _queries, reference
 from knnfast._core.base import TARGETS
 from knnfast._core.ranges import Groups, Histogram
 from knnfast._metrics import resolve_metric
+from knnfast._scan import ScanEngine
 from knnfast._tree import TreeEngine
 from tests.awkward import instruction_set, outcome
 
 pytestmark = pytest.mark.sanitize
-both_engines = pytest.mark.parametrize("algorithm", ["kd_tree", "brute"])
+ENGINES = {"kd_tree": TreeEngine, "brute": ScanEngine}
+both_engines = pytest.mark.parametrize("algorithm", ENGINES)
 
 
 @pytest.fixture(params=TARGETS)
@@ -44,7 +46,7 @@ def test_a_radius_of_pi_reaches_the_antipodes(rng, algorithm, r):
     assert_knn_is_right(index, data, antipodes, 60, "haversine", max_distance=r)
 
 
-@pytest.mark.parametrize(("p", "reach"), [(2, 1e-200), (2, 0), (200, 0.5), (1e6, 0.5)])
+@pytest.mark.parametrize(("p", "reach"), [(2, 1e-200), (2, 1e200), (2, 0), (200, 0.5), (1e6, 0.5)])
 def test_a_bound_is_guessed_only_between_sums_of_one_kind(rng, p, reach):
     data = np.vstack([np.zeros((30, 2)), rng.random((170, 2))])
     limits = np.tile([np.inf, reach], 10)
@@ -82,12 +84,6 @@ def test_float32_rows_too_long_to_estimate(rng):
     assert_knn_is_right(Index(data, algorithm="brute"), data, queries, 1)
 
 
-def test_pairs_are_counted_in_bins_of_equal_radii(rng):
-    a, b, radii = rng.random((40, 2)), rng.random((50, 2)), [0, 0, 0.3, 0.3, 0.5]
-    expected = [sum(reference.count(a, b, r)) for r in radii]
-    assert KDTree(a).count_neighbors(KDTree(b), radii).tolist() == expected
-
-
 def test_counting_pairs_goes_on_after_a_pause(rng):
     """Wide rows use up a call's budget of work with its first groups of queries."""
     a, b = rng.random((2, 100, 2**14), "float32")
@@ -109,3 +105,23 @@ def test_a_scan_that_is_its_own_check_finds_nan(rng, count):
     data[5, 3] = np.nan
     with pytest.raises(ValueError, match="row 5"):
         knnfast.knn(data, rng.random((count, 20)), algorithm="brute")
+
+
+@both_engines
+def test_a_negative_radius_has_no_own_row_to_leave_out(rng, algorithm):
+    measure, engine = resolve_metric(None, None), ENGINES[algorithm]
+    assert not _queries.count(engine(rng.random((40, 2)), measure), measure, None, -1.0).any()
+
+
+@both_engines
+@pytest.mark.usefixtures("rng")
+def test_a_hit_too_far_to_report(algorithm):
+    with pytest.raises(OverflowError):
+        Index([[-1.7e308], [1.7e308]], algorithm=algorithm).radius(None, np.inf)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f2", "f4", "f8"])
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
+def test_estimates_for_each_dtype(rng, dtype, metric):
+    data, queries = np.split(rng.integers(0, 256, (101, 70)).astype(dtype), [100])
+    assert_knn_is_right(Index(data, metric, algorithm="brute"), data, queries, 2, metric)

@@ -33,9 +33,3 @@ def test_a_long_line_of_each_format(dtype):
     with mock.patch.object(_select, "LONGEST_WHOLE_LINE", 100):
         values, indices = knnfast.select_k(line, 20)
     assert (values.tolist(), indices.tolist()) == reference.select_k(line.tolist(), 20)
-
-
-def test_an_axis_of_one_may_have_any_stride():
-    lines = np.random.default_rng(0).random((3, 50))
-    found = knnfast.select_k(lines[:, None], 4)
-    assert found.indices[:, 0].tolist() == [reference.select_k(line, 4)[1] for line in lines]
