@@ -19,21 +19,19 @@ from setuptools.command.build_ext import build_ext
 from setuptools.modified import newer_group
 
 CORE = Path("knnfast", "_core")
-COLLECTOR = ["collector", "distance", "select", "sort"]
-SCAN = ["scan_search", "scan_screen", "scan_estimate", "scan_direct"]
-CODES = ["code_tile", "codes_encode", "codes_frames", "codes_cells"]
-PATCHES = ["patch_bytes", "patch_stream", "patch_report"]
-# Each binding, and the kernels that it links.
+COLLECTOR = ["metric/*", "sort/*", "collect/*"]
+CODE_TILE = "bytetile/code_tile"
+# Each binding, and patterns for the kernels that it links.
 MODULES = {
-    "base": ["points"],
+    "base": ["metric/points"],
     "containers": [],
     "labels": [],
     "merge": [],
-    "ranges": ["ranges_find", "ranges_write", "ranges_bins", *COLLECTOR],
-    "scan": [*SCAN, *CODES, "points", *COLLECTOR],
-    "pairwise": ["all_pairs", *PATCHES, "code_tile", "distance", "points"],
-    "selection": ["top_k", "top_k_lanes", "top_k_merge", "select", "sort"],
-    "tree": ["tree_split", "tree_fill", "tree_search", "tree_wave", *COLLECTOR],
+    "pairwise": ["cdist/*", CODE_TILE, "metric/*"],
+    "scan": ["scan/*", CODE_TILE, *COLLECTOR],
+    "selection": ["select_k/*", "sort/*"],
+    "ranges": ["tree/*", *COLLECTOR],
+    "tree": ["tree/*", *COLLECTOR],
     "vote": [],
 }
 
@@ -73,9 +71,9 @@ def targets(cpu: str, msvc: bool) -> dict[str, list[str]]:
 
 # The code tiles that only some CPUs of a target have: kernel, name, target and GCC's flags.
 EXTRA_TILES = [
-    ("code_tile", "vnni", "avx512", ["-mavx512vnni"]),
-    ("code_tile_amx", "amx", "avx512", ["-mamx-tile", "-mamx-int8"]),
-    ("code_tile", "dot", "neon", ["-march=armv8.2-a+dotprod"]),
+    (CODE_TILE, "vnni", "avx512", ["-mavx512vnni"]),
+    (f"{CODE_TILE}_amx", "amx", "avx512", ["-mamx-tile", "-mamx-int8"]),
+    (CODE_TILE, "dot", "neon", ["-march=armv8.2-a+dotprod"]),
 ]
 
 
@@ -89,13 +87,15 @@ class Build(NamedTuple):
 
 def builds(module: str, cpu: str, msvc: bool = False) -> list[Build]:
     """What a binding links."""
-    kernels, flags = MODULES[module], targets(cpu, msvc)
+    sources = sorted(path for pattern in MODULES[module] for path in CORE.glob(f"{pattern}.c"))
+    kernels = [source.relative_to(CORE).with_suffix("").as_posix() for source in sources]
+    flags = targets(cpu, msvc)
     wanted = [(kernel, target, target, []) for kernel in kernels for target in flags]
-    if "code_tile" in kernels:
+    if CODE_TILE in kernels:
         wanted += [tile for tile in EXTRA_TILES if tile[2] in flags]
 
     def build(kernel: str, name: str, target: str, more: list[str]) -> Build:
-        macros = [f"-DTARGET={name}", f"-DTARGET_{name}", f"-DTARGET_{target}"]
+        macros = [f"-DTARGET={name}", f"-DTARGET_{name}", f"-DTARGET_{target}", f"-I{CORE}"]
         always = MSVC_ALWAYS if msvc else GCC_ALWAYS + more
         return Build(CORE / f"{kernel}.c", name, (*macros, *always, *flags[target]))
 
@@ -105,7 +105,7 @@ def builds(module: str, cpu: str, msvc: bool = False) -> list[Build]:
 def included_by(source: Path) -> set[Path]:
     """A C file, and the headers of ours that it includes, at any depth."""
     names = re.findall(r'^#include "(.+)"', source.read_text("utf-8"), re.MULTILINE)
-    return {source}.union(*(included_by(source.parent / name) for name in names))
+    return {source}.union(*(included_by(CORE / name) for name in names))
 
 
 class BuildKernels(build_ext):

@@ -11,7 +11,7 @@ from importlib import metadata
 from pathlib import Path
 
 from bench import report
-from knnfast._simd import instruction_set
+from knnfast._base.simd import instruction_set
 
 FOLDER = Path(__file__).parent
 RESULTS = FOLDER / "results.json"

@@ -13,11 +13,11 @@ if find_spec("knnfast._core.base") is None:
         "use an installed knnfast, start Python in another folder."
     )
 
-from knnfast import _simd  # noqa: F401  (applies KNNFAST_SIMD)
+from knnfast._base import simd as _simd  # noqa: F401  (applies KNNFAST_SIMD)
+from knnfast._cdist import cdist
 from knnfast._index import Index, load
-from knnfast._pairwise import cdist
+from knnfast._knn import knn
 from knnfast._results import MISSING, Hits, Neighbors
-from knnfast._search import knn
 from knnfast._select import Selection, select_k
 from knnfast._version import __version__
 from knnfast.learn import choose_k, class_probabilities, classify, condense, edit, regress

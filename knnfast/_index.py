@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from knnfast._checks import (
+from knnfast._base.checks import (
     Points,
     as_array,
     as_choice,
@@ -19,14 +19,14 @@ from knnfast._checks import (
     as_radii,
     as_rows,
 )
-from knnfast._metrics import check_domain
-from knnfast._names import column_names, matched
+from knnfast._base.metrics import check_domain
+from knnfast._base.names import column_names, matched
+from knnfast._base.threads import check_workers
+from knnfast._engines.settings import Settings
+from knnfast._parts.snapshots import Segmented, Whole
+from knnfast._parts.store import Store
 from knnfast._results import Hits, Neighbors
-from knnfast._settings import Settings
-from knnfast._storage import Fields, pack, unpack
-from knnfast._threads import check_workers
-from knnfast._updates import Store
-from knnfast._views import Segmented, Whole
+from knnfast._saving.format import Fields, pack, unpack
 
 
 class Index:
@@ -194,7 +194,7 @@ class Index:
 
         A file that is there already is replaced only once the new one is complete.
         """
-        from knnfast._archive import write_arrays  # zipfile would slow `import knnfast`
+        from knnfast._saving.archive import write_arrays  # zipfile would slow `import knnfast`
 
         write_arrays(path, self._fields())
 
@@ -385,7 +385,7 @@ def load(path: str | os.PathLike[str]) -> Index:
     >>> index.knn([5]).indices.tolist()
     [1]
     """
-    from knnfast._archive import read_arrays  # zipfile would slow `import knnfast`
+    from knnfast._saving.archive import read_arrays  # zipfile would slow `import knnfast`
 
     try:
         with read_arrays(path) as fields:

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from knnfast._checks import MOST_ROWS, as_count, as_integer, as_numbers
+from knnfast._base.checks import MOST_ROWS, as_count, as_integer, as_numbers
+from knnfast._base.memory import require_memory
+from knnfast._base.threads import check_workers, run_chunks
 from knnfast._core.selection import Lines
-from knnfast._long_lines import LONGEST_WHOLE_LINE, select_in_long_line
-from knnfast._memory import require_memory
-from knnfast._threads import check_workers, run_chunks
+from knnfast._engines.long_lines import LONGEST_WHOLE_LINE, select_in_long_line
 
 
 class Selection(NamedTuple):

@@ -25,10 +25,10 @@ except ModuleNotFoundError as error:
         'knnfast.dask needs Dask: pip install "knnfast[dask]"', name=error.name
     ) from error
 
-from knnfast import _shards
-from knnfast._checks import as_k, as_mask, as_matrix, as_queries, as_radii
-from knnfast._names import column_names, matched
-from knnfast._settings import Settings
+from knnfast._base.checks import as_k, as_mask, as_matrix, as_queries, as_radii
+from knnfast._base.names import column_names, matched
+from knnfast._engines.settings import Settings
+from knnfast._parts import shards as _shards
 
 __all__ = ["LazyNeighbors", "knn"]
 

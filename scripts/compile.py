@@ -33,7 +33,10 @@ def main(cpu: str, compiler: str, *flags: str) -> int:
         # The bindings see the headers with no target set.
         for binding in core.glob("*.pyx"):
             headers = re.findall(r'extern from "(.+)"', binding.read_text("utf-8"))
-            ours = ["request.h", *(header for header in headers if (core / header).exists())]
+            ours = [
+                "collect/request.h",
+                *(header for header in headers if (core / header).exists()),
+            ]
             source = Path(folder, f"{binding.stem}.c")
             source.write_text("".join(f'#include "{header}"\n' for header in ours))
             jobs.append([source, f"-I{core}"])

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from knnfast._codes import best_tile
-from knnfast._simd import instruction_set
+from knnfast._base.simd import instruction_set
+from knnfast._engines.codes import best_tile
 
 SHAPES = [(17, 9, 1), (700, 70, 2), (700, 70, 3), (600, 40, 7), (400, 37, 70)]
 KINDS = {

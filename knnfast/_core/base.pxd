@@ -1,7 +1,7 @@
 from libc.stdint cimport int32_t, intptr_t, uint8_t
 
 
-cdef extern from "request.h" nogil:
+cdef extern from "collect/request.h" nogil:
     ctypedef enum Dtype:
         FLOAT64
         FLOAT32

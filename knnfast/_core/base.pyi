@@ -18,7 +18,9 @@ class Measure:
     name: str
     p: float
     periods: NDArray[np.float64] | None
-    def __init__(self, name: str, p: float, periods: NDArray[np.float64] | None = None, dims: int = 0) -> None: ...
+    def __init__(
+        self, name: str, p: float, periods: NDArray[np.float64] | None = None, dims: int = 0
+    ) -> None: ...
 
 class Search:
     goal: Literal["nearest", "count", "within"]

@@ -13,12 +13,12 @@ from libc.math cimport INFINITY, floor
 from numpy import array as new_array, dtype, empty, intp, ndarray, uint8, zeros
 
 
-cdef extern from "cpu.h" nogil:
+cdef extern from "platform/cpu.h" nogil:
     const char *TARGET_NAMES
     int best_target()
 
 
-cdef extern from "points.h" nogil:
+cdef extern from "metric/points.h" nogil:
     ctypedef void (*placing_function)(const Points *, size_t, size_t, double *) noexcept
     double coordinate(const Points *, size_t, size_t)
     placing_function unit_vectors_on(int target)

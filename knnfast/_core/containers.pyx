@@ -27,7 +27,7 @@ cdef extern from "Python.h":
     PyObject **PySequence_Fast_ITEMS(object)
 
 
-cdef extern from "compiler.h":
+cdef extern from "platform/compiler.h":
     void PREFETCH(const void *address)
 
 

@@ -24,7 +24,7 @@ from knnfast._core.base cimport (
 )
 
 
-cdef extern from "code_tiles.h" nogil:
+cdef extern from "bytetile/code_tiles.h" nogil:
     ctypedef struct CodeTile:
         pass
 
@@ -32,7 +32,7 @@ cdef extern from "code_tiles.h" nogil:
     int usable_tiles(int target)
 
 
-cdef extern from "all_pairs.h" nogil:
+cdef extern from "cdist/all_pairs.h" nogil:
     ctypedef struct AllPairs:
         double *distances
         size_t patches

@@ -22,7 +22,7 @@ from knnfast._core.base cimport (
 from knnfast._core.tree cimport Batch, CTree, Tree
 
 
-cdef extern from "ranges.h" nogil:
+cdef extern from "tree/ranges.h" nogil:
     enum:
         GROUP
 

@@ -30,7 +30,7 @@ from knnfast._core.base cimport (
 )
 
 
-cdef extern from "code_tiles.h" nogil:
+cdef extern from "bytetile/code_tiles.h" nogil:
     ctypedef struct CodeTile:
         const char *name
 
@@ -38,7 +38,7 @@ cdef extern from "code_tiles.h" nogil:
     int usable_tiles(int target)
 
 
-cdef extern from "codes.h" nogil:
+cdef extern from "scan/codes.h" nogil:
     ctypedef bint flag "bool"
 
     enum:

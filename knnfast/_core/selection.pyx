@@ -9,7 +9,7 @@ import numpy as np
 from knnfast._core.base cimport INPUT_CHANGED, Status, address, check, target
 
 
-cdef extern from "top_k.h" nogil:
+cdef extern from "select_k/top_k.h" nogil:
     ctypedef enum Kind:
         FLOATING
         SIGNED

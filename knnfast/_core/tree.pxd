@@ -3,7 +3,7 @@ from libc.stdint cimport int32_t
 from knnfast._core.base cimport Points
 
 
-cdef extern from "tree.h" nogil:
+cdef extern from "tree/tree.h" nogil:
     ctypedef struct CTree "Tree":
         Points points
         size_t leaf_size

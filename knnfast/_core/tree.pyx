@@ -23,7 +23,7 @@ from knnfast._core.base cimport (
 )
 
 
-cdef extern from "tree.h" nogil:
+cdef extern from "tree/tree.h" nogil:
     enum:
         BLOCK
         FANOUT

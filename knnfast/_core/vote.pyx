@@ -12,7 +12,7 @@ import numpy as np
 from knnfast._core.base cimport address
 
 
-cdef extern from "compiler.h":
+cdef extern from "platform/compiler.h":
     void PREFETCH(const void *address) nogil
 
 

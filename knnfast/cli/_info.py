@@ -5,8 +5,8 @@ from argparse import Namespace
 
 import numpy as np
 
-from knnfast._simd import instruction_set
-from knnfast._threads import resolve_workers
+from knnfast._base.simd import instruction_set
+from knnfast._base.threads import resolve_workers
 from knnfast._version import __version__
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from knnfast import learn
-from knnfast._metrics import resolve_metric
+from knnfast._base.metrics import resolve_metric
 from knnfast.cli._dataset import Dataset
 from knnfast.learn._neighbors import find_in_batches
 from knnfast.learn._types import Floats, Integers, Neighbors

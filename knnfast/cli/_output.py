@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from knnfast._files import check_writable
+from knnfast._base.files import check_writable
 
 
 def check_output(path: Path, inputs: Iterable[Path]) -> None:

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from knnfast._files import whole_file
+from knnfast._base.files import whole_file
 from knnfast.cli._evaluation import Evaluation
 from knnfast.cli._report import MOST_SHOWN, Summary, printable
 from knnfast.learn._types import Integers

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from knnfast._files import whole_file
+from knnfast._base.files import whole_file
 from knnfast.cli._columns import Roles, assign_roles, describe, match_roles, read_dataset
 from knnfast.cli._model import Settings, Trained, train
 from knnfast.cli._output import check_output

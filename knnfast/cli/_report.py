@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from knnfast._metrics import resolve_metric
+from knnfast._base.metrics import resolve_metric
 from knnfast.cli._evaluation import Evaluation
 from knnfast.learn._types import Floats, Integers
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from knnfast._checks import MOST_ROWS, Points, as_choice, as_count, as_points
-from knnfast._metrics import check_domain, resolve_metric
+from knnfast._base.checks import MOST_ROWS, Points, as_choice, as_count, as_points
+from knnfast._base.metrics import check_domain, resolve_metric
 from knnfast.learn._folds import Folds, Split
 from knnfast.learn._models import Classifier, Model, Regressor
 from knnfast.learn._neighbors import find_in_batches

@@ -5,7 +5,7 @@ from typing import overload
 
 import numpy as np
 
-from knnfast._checks import as_count
+from knnfast._base.checks import as_count
 from knnfast.learn._models import Classifier, Model
 from knnfast.learn._types import Integers
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from knnfast._checks import MOST_ROWS, as_array, as_points, unrounded
+from knnfast._base.checks import MOST_ROWS, as_array, as_points, unrounded
 from knnfast._core.labels import group_alike
 from knnfast.learn._types import Floats, Integers
 

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from knnfast._checks import as_choice
-from knnfast._threads import check_workers
+from knnfast._base.checks import as_choice
+from knnfast._base.threads import check_workers
 from knnfast.learn import _vote
 from knnfast.learn._inputs import (
     as_labels,

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from knnfast._checks import as_array, as_k, as_mask, as_matrix, as_points, as_queries
-from knnfast._merge import finished, nearest_in_part, without_own_rows
-from knnfast._metrics import check_domain
-from knnfast._names import column_names, matched
-from knnfast._search import knn
-from knnfast._settings import Settings
+from knnfast._base.checks import as_array, as_k, as_mask, as_matrix, as_points, as_queries
+from knnfast._base.metrics import check_domain
+from knnfast._base.names import column_names, matched
+from knnfast._engines.settings import Settings
+from knnfast._knn import knn
+from knnfast._parts.nearest import finished, nearest_in_part, without_own_rows
 from knnfast.learn._scaling import Scaling, check_scale
 from knnfast.learn._types import Neighbors
 

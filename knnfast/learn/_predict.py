@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from knnfast._names import column_names, matched
+from knnfast._base.names import column_names, matched
 from knnfast.learn._inputs import check_length
 from knnfast.learn._models import Classifier, Model, Regressor
 from knnfast.learn._neighbors import as_table, find_in_batches, find_neighbors

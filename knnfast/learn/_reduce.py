@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from knnfast._checks import Points, as_points
-from knnfast._pairwise import cdist
-from knnfast._search import knn
+from knnfast._base.checks import Points, as_points
+from knnfast._cdist import cdist
+from knnfast._knn import knn
 from knnfast.learn._inputs import check_length
 from knnfast.learn._models import Classifier
 from knnfast.learn._neighbors import find_in_batches

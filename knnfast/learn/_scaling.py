@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from knnfast._checks import as_choice, as_points, as_queries
-from knnfast._names import Names, column_names, matched
+from knnfast._base.checks import as_choice, as_points, as_queries
+from knnfast._base.names import Names, column_names, matched
 from knnfast.learn._types import Floats
 
 SCALES = (None, "minmax", "standard")

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from knnfast._base.memory import require_memory
+from knnfast._base.threads import run_chunks
 from knnfast._core import vote
-from knnfast._memory import require_memory
-from knnfast._threads import run_chunks
 from knnfast.learn._types import Floats, Integers, Neighbors
 
 ALL_NEIGHBORS = np.array([np.iinfo(np.intp).max])

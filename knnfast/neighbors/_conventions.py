@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from knnfast._checks import as_array
+from knnfast._base.checks import as_array
+from knnfast._base.lenient import as_signed_radii
 from knnfast._index import Index
-from knnfast._lenient import as_signed_radii
 from knnfast._results import Hits
 
 OUR_METRICS = {

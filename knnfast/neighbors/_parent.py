@@ -20,8 +20,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
 
-from knnfast._index import Index
-from knnfast._lenient import (
+from knnfast._base.lenient import (
     TimeUnits,
     count_times,
     is_pandas,
@@ -30,6 +29,7 @@ from knnfast._lenient import (
     refuse_merged,
     round_integers,
 )
+from knnfast._index import Index
 from knnfast.learn._inputs import encode_labels
 from knnfast.neighbors._conventions import index_options
 from knnfast.neighbors._trees import Tree

@@ -15,8 +15,8 @@ from scipy import sparse
 from sklearn import get_config
 from sklearn.utils.validation import validate_data
 
+from knnfast._base.lenient import as_rounded_queries, count_spans, refuse_masked, round_integers
 from knnfast._index import Index
-from knnfast._lenient import as_rounded_queries, count_spans, refuse_masked, round_integers
 from knnfast.learn._types import Floats, Integers, Neighbors
 from knnfast.neighbors._conventions import find_within, split_by_query
 from knnfast.neighbors._parent import IndexedFit, plain_table

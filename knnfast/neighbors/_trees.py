@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn import neighbors
 
-from knnfast._checks import as_count
+from knnfast._base.checks import as_count
+from knnfast._base.lenient import TimeUnits, as_rounded_data, as_rounded_queries, count_spans
 from knnfast._index import Index
-from knnfast._lenient import TimeUnits, as_rounded_data, as_rounded_queries, count_spans
 from knnfast.neighbors._conventions import count_within, find_within, index_options, split_by_query
 
 

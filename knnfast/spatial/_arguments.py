@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from knnfast._checks import MOST_ROWS, Points, as_array, as_floats, as_points, refuse_first
-from knnfast._lenient import (
+from knnfast._base.checks import MOST_ROWS, Points, as_array, as_floats, as_points, refuse_first
+from knnfast._base.lenient import (
     TimeUnits,
     as_rounded_data,
     as_rounded_queries,
     as_signed_radii,
     count_spans,
 )
-from knnfast._threads import check_workers
-from knnfast._tree_ranges import Weights
+from knnfast._base.threads import check_workers
+from knnfast._engines.tree_ranges import Weights
 
 
 def _refuse_complex(values: ArrayLike, error: TypeError) -> None:

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from knnfast import _queries, _tree_ranges
 from knnfast._core.base import Measure
-from knnfast._tree_ranges import Weights
+from knnfast._engines import tree_ranges as _tree_ranges
+from knnfast._engines.tree_ranges import Weights
+from knnfast._parts import hits as _queries
 from knnfast.spatial._space import Space
 
 

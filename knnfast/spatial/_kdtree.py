@@ -7,10 +7,12 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from knnfast import _queries, _storage, _tree_ranges
-from knnfast._checks import as_choice, as_count
+from knnfast._base.checks import as_choice, as_count
 from knnfast._core.base import Measure
-from knnfast._settings import Settings
+from knnfast._engines import tree_ranges as _tree_ranges
+from knnfast._engines.settings import Settings
+from knnfast._parts import hits as _queries
+from knnfast._saving import format as _storage
 from knnfast.spatial import _arguments, _results
 from knnfast.spatial._counting import count_pairs
 from knnfast.spatial._nodes import Cell, InnerNode, LeafNode, Node

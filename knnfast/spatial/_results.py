@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from knnfast._base.memory import require_memory
 from knnfast._core import containers
-from knnfast._memory import require_memory
 from knnfast._results import Hits
 
 MATRIX_TYPES = ("dok_matrix", "dok_array", "coo_matrix", "coo_array", "dict", "ndarray")

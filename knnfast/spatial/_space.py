@@ -6,13 +6,13 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from knnfast import _queries
-from knnfast._checks import Points
+from knnfast._base.checks import Points
+from knnfast._base.lenient import TimeUnits
+from knnfast._base.metrics import placed, resolve_metric, with_periods
 from knnfast._core.base import Measure
-from knnfast._engines import Engine, build_engine
-from knnfast._lenient import TimeUnits
-from knnfast._metrics import placed, resolve_metric, with_periods
-from knnfast._tree import TreeEngine
+from knnfast._engines.protocol import Engine, build_engine
+from knnfast._engines.tree import TreeEngine
+from knnfast._parts import hits as _queries
 from knnfast.spatial._arguments import check_inside_box
 from knnfast.spatial._nodes import Layout
 

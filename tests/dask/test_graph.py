@@ -8,7 +8,9 @@ import pytest
 from hypothesis import given, settings
 
 import knnfast
-from knnfast import _settings, _shards, _threads
+from knnfast._base import threads as _threads
+from knnfast._engines import settings as _settings
+from knnfast._parts import shards as _shards
 from tests.awkward import cases, outcome
 
 dask = pytest.importorskip("dask")

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import knnfast
-from knnfast._settings import Settings
+from knnfast._engines.settings import Settings
 from tests.hardening.child import PATIENCE, run_in_child
 
 ENGINES = {"kd_tree": 3, "brute": 24}  # and the columns that suit them

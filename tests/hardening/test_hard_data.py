@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import knnfast
-from knnfast._metrics import resolve_metric
-from knnfast._tree import LEAF_SIZE, TreeEngine
+from knnfast._base.metrics import resolve_metric
+from knnfast._engines.tree import LEAF_SIZE, TreeEngine
 
 ROWS = 2**17
 MUCH_SLOWER = 30

@@ -1,7 +1,7 @@
 import sys
 import traceback
 
-from knnfast import _threads
+from knnfast._base import threads as _threads
 
 
 def threads_at_work():

@@ -11,11 +11,12 @@ from unittest import mock
 import numpy as np
 
 import knnfast
-from knnfast import _codes, reference
+from knnfast import reference
 from knnfast._core.base import TARGETS
 from knnfast._core.scan import tiles
+from knnfast._engines import codes as _codes
 from tests.awkward import LP_METRICS, instruction_set, outcome
-from tests.scan.kinds import KINDS as SCREEN_KINDS
+from tests.engines.kinds import KINDS as SCREEN_KINDS
 
 ROWS = (1, 2, 15, 16, 17, 33, 100, 129, 200, 300, 515, 1100, 2500, 9000)
 QUERIES = (None, 1, 2, 4, 9, 33, 70, 300)

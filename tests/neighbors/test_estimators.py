@@ -169,7 +169,9 @@ def test_frames_of_mixed_columns(last):
 
 def test_n_jobs_limits_the_build_and_the_vote(monkeypatch):
     monkeypatch.setenv("KNNFAST_NUM_THREADS", "4")
-    monkeypatch.setattr("knnfast._threads.start_new_thread", lambda *_: pytest.fail("a thread"))
+    monkeypatch.setattr(
+        "knnfast._base.threads.start_new_thread", lambda *_: pytest.fail("a thread")
+    )
     data = np.random.default_rng(0).random((200_000, 2))
     predicted = ours.KNeighborsRegressor(1, n_jobs=1).fit(data, data[:, 0]).predict(data)
     assert_array_equal(predicted, data[:, 0])

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 
-from knnfast import Index, _memory, _queries, cdist, reference
+from knnfast import Index, cdist, reference
+from knnfast._base import memory as _memory
 from knnfast._core.base import TARGETS
+from knnfast._parts import hits as _queries
 from knnfast.spatial import KDTree
 from tests.awkward import cases, instruction_set, outcome
 

@@ -1,0 +1,1 @@
+"""What every layer above the core shares: checks, metrics, threads, memory and files."""

@@ -1,0 +1,315 @@
+#include "collect/collector.h"
+
+#include <stdlib.h>
+
+// Room past the limit: for the block that reaches it, and for vectors that overhang that block.
+enum { HEADROOM = 3 * BLOCK };
+// How many doubtful points COUNT and WITHIN put by before they settle them.
+enum { SETTLE_EVERY = 256 };
+
+void collector_open(Collector *collector, const Request *request, const Points *data) {
+  *collector = (Collector){
+      .request = request,
+      .data = data,
+      .screen = screen_for(&request->metric, data->dims),
+      .filtered = request->mask || request->skip == SKIP_UP_TO_OWN_ROW,
+      .wanted = request->k + (request->skip == SKIP_OWN_ROW),
+  };
+}
+
+void collector_close(Collector *collector) { free(collector->keys); }
+
+// How many candidates come between cuts. Cutting often tightens the bound, and cutting in
+// proportion to k keeps the work linear.
+INLINE size_t cut_interval(const Collector *collector) { return collector->wanted / 2 + 1; }
+
+// A cut that leaves more than this has met ties.
+INLINE size_t most_after_cut(const Collector *collector) {
+  return collector->wanted + collector->wanted / 4 + 8;
+}
+
+INLINE size_t highest_limit(const Collector *collector) {
+  return most_after_cut(collector) + cut_interval(collector) + MOST_SURPLUS;
+}
+
+INLINE size_t expected_hits(const Collector *collector) {
+  const intptr_t *offsets = collector->request->offsets + collector->slot;
+  return (size_t)(offsets[1] - offsets[0]);
+}
+
+// The pages of the spare pairs are touched only if they are used.
+static bool reserve(Collector *collector, size_t limit) {
+  if (limit + HEADROOM <= collector->capacity)
+    return true;
+  size_t capacity = round_up(limit + HEADROOM, BLOCK);
+  free(collector->keys);
+  collector->keys = malloc(capacity * (2 * sizeof(double) + 3 * sizeof(int32_t)));
+  collector->capacity = collector->keys ? capacity : 0;
+  if (!collector->keys)
+    return false;
+  collector->spare.keys = (int64_t *)(collector->keys + capacity);
+  collector->spare.rows = (int32_t *)(collector->spare.keys + capacity);
+  collector->ids = collector->spare.rows + capacity;
+  collector->words = collector->ids + capacity;
+  return true;
+}
+
+// Tightens the bound to admit no more than the points within `distance`, and returns their sum.
+static double bound_to_distance(Collector *collector, double distance) {
+  const Metric *metric = &collector->request->metric;
+  const Screen *screen = &collector->screen;
+  double sum = sum_at_distance(metric, screen, distance);
+  double bound = bound_above(screen, sum);
+  collector->bound = LESSER(collector->bound, bound);
+  collector->out_of_range = distance > 0 && is_out_of_range(metric, screen, sum);
+  return sum;
+}
+
+static void restart(Collector *collector) {
+  Goal goal = collector->request->goal;
+  collector->count = collector->settled = collector->tally = 0;
+  collector->limit = goal == NEAREST ? collector->wanted
+                     : goal == COUNT ? SETTLE_EVERY
+                                     : expected_hits(collector) + SETTLE_EVERY;
+  collector->careful = collector->out_of_range = false;
+  collector->bound = collector->sure_bound = INFINITY;
+  collector->status = SUCCESS;
+  if (collector->radius < 0) {
+    collector->bound = collector->sure_bound = -1;
+  } else if (collector->radius < INFINITY) {
+    double sum = bound_to_distance(collector, collector->radius);
+    if (goal == COUNT)
+      collector->sure_bound = bound_below(&collector->screen, sum);
+  }
+}
+
+Status collector_begin(Collector *collector, const double *query, size_t slot) {
+  const Request *request = collector->request;
+  if (RARELY(collector->screen.fidelity == LOWER_BOUNDS))
+    collector->screen = screen_for(&request->metric, collector->data->dims);
+  if (RARELY(!are_finite(query, collector->data->dims)))
+    return INPUT_CHANGED;
+  collector->query = query;
+  collector->slot = slot;
+  collector->radius = request->radii[slot * request->radius_step];
+  restart(collector);
+  size_t limit = request->goal == NEAREST ? highest_limit(collector) : collector->limit;
+  return reserve(collector, limit) ? SUCCESS : OUT_OF_MEMORY;
+}
+
+void collector_rescreen(Collector *collector) {
+  collector->screen = screen_by_largest_gap(&collector->request->metric);
+  restart(collector);
+}
+
+// Drops the candidates from `start` on whose key is above `limit`.
+INLINE void keep_at_most(Collector *collector, size_t start, double limit) {
+  size_t count = collector->count;
+  collector->count = start;
+  for (size_t i = start; i < count; i += BLOCK) {
+    BlockValues keys = load_block_values(collector->keys + i);
+    Lanes kept = at_most(keys, limit) & first_lanes(count - i);
+    collector_append(collector, keys, vi_load(collector->ids + i), kept);
+  }
+}
+
+// Turns the waiting sums into distances, and drops those beyond the radius.
+static void settle(Collector *collector) {
+  const Metric *metric = &collector->request->metric;
+  const Points *data = collector->data;
+  size_t start = collector->settled, count = collector->count;
+  double *keys = collector->keys;
+  int32_t *ids = collector->ids;
+  sums_to_distances(metric, &collector->screen, data, collector->query, keys + start, ids + start,
+                    count - start);
+  if (collector->radius < INFINITY)
+    keep_at_most(collector, start, collector->radius);
+  count = collector->settled = collector->count;
+  if (data->rows)
+    for (size_t i = start; i < count; i++)
+      ids[i] = data->rows[ids[i]];
+}
+
+INLINE void sort_settled(Collector *collector, Pairs spare) {
+  Pairs pairs = {(int64_t *)collector->keys, collector->ids};
+  sort_pairs(pairs, collector->count, spare, collector->words);
+}
+
+static void keep_nearest(Collector *collector) {
+  settle(collector);
+  sort_settled(collector, collector->spare);
+  collector->count = collector->settled = LESSER(collector->count, collector->wanted);
+}
+
+static void cut_by_sums(Collector *collector) {
+  size_t count = collector->count;
+  for (size_t i = 0; i < count; i += VI_LANES)
+    vi_store(collector->words + i, vi_load_high_words((const int64_t *)collector->keys + i));
+  int32_t word = select_word(collector->words, count, collector->wanted - 1, collector->words);
+  double bound = bound_above_word(&collector->screen, word);
+  collector->bound = LESSER(collector->bound, bound);
+  keep_at_most(collector, 0, collector->bound);
+}
+
+INLINE bool cuts_by_sums(const Collector *collector) {
+  return !collector->settled && collector->screen.fidelity != LOWER_BOUNDS;
+}
+
+static void cut_nearest(Collector *collector) {
+  if (cuts_by_sums(collector)) {
+    cut_by_sums(collector);
+    if (collector->count <= most_after_cut(collector))
+      return;
+  }
+  keep_nearest(collector);
+  if (collector->count == collector->wanted) {
+    collector->careful = true;
+    collector->kth_distance = collector->keys[collector->count - 1];
+    collector->kth_row = collector->ids[collector->count - 1];
+    bound_to_distance(collector, collector->kth_distance);
+  }
+}
+
+void collector_cut(Collector *collector) {
+  if (collector->request->goal == NEAREST) {
+    cut_nearest(collector);
+    collector->limit = GREATER(collector->count + cut_interval(collector), collector->wanted);
+    return;
+  }
+  settle(collector);
+  if (collector->request->goal == COUNT) {
+    collector->tally += collector->count;
+    collector->count = collector->settled = 0;
+  } else if (collector->count > expected_hits(collector) + 1) {
+    collector->status = INPUT_CHANGED; // another thread wrote to the queries after the count
+    collector->count = collector->settled = 0;
+  }
+}
+
+bool collector_guess(Collector *collector, double bound) {
+  if (!(bound < collector->bound) || !cuts_by_sums(collector) || collector->out_of_range)
+    return false;
+  collector->bound = collector->guess = bound;
+  collector->limit = highest_limit(collector);
+  return true;
+}
+
+bool collector_confirm(Collector *collector) {
+  if (collector->count >= collector->wanted)
+    cut_nearest(collector);
+  if (collector->bound < collector->guess)
+    return true;
+  restart(collector);
+  return false;
+}
+
+// Where the query's own row is among the settled, or their count if it is to stay or is not there.
+INLINE size_t own_place(const Collector *collector) {
+  size_t place = collector->request->skip == SKIP_OWN_ROW ? 0 : collector->count;
+  while (place < collector->count && (size_t)collector->ids[place] != collector->slot)
+    place++;
+  return place;
+}
+
+// Returns whether a distance is infinite.
+INLINE bool copy_out(const Collector *collector, size_t start, size_t count, size_t offset) {
+  const int32_t *rows = collector->ids + start;
+  intptr_t *indices = collector->request->indices + offset;
+  for (size_t i = 0; i < count; i++)
+    indices[i] = rows[i];
+  if (!collector->request->distances)
+    return false;
+  const double *keys = collector->keys + start;
+  double *distances = collector->request->distances + offset;
+  int overflowed = 0;
+  for (size_t i = 0; i < count; i++)
+    overflowed |= (distances[i] = keys[i]) == INFINITY;
+  return overflowed;
+}
+
+// Writes out `count` of the settled, passing over the one at `own`.
+static Status report(const Collector *collector, size_t own, size_t count, size_t offset) {
+  size_t before = LESSER(own, count);
+  bool overflowed = copy_out(collector, 0, before, offset);
+  overflowed |= copy_out(collector, before + 1, count - before, offset + before);
+  return overflowed ? DISTANCE_OVERFLOW : SUCCESS;
+}
+
+static Status finish_nearest(Collector *collector) {
+  if (cuts_by_sums(collector) &&
+      collector->count > GREATER(round_up(collector->wanted, VI_LANES), 2 * VI_LANES))
+    cut_by_sums(collector);
+  keep_nearest(collector);
+  const Request *request = collector->request;
+  size_t k = request->k, slot = collector->slot, own = own_place(collector);
+  size_t found = LESSER(collector->count - (own < collector->count), k);
+  for (size_t i = slot * k + found; i < (slot + 1) * k; i++) {
+    request->distances[i] = INFINITY;
+    request->indices[i] = MISSING;
+  }
+  return report(collector, own, found, slot * k);
+}
+
+static Status finish_count(Collector *collector) {
+  const Request *request = collector->request;
+  size_t slot = collector->slot;
+  if (collector->count)
+    collector_cut(collector);
+  bool found_itself = request->skip == SKIP_OWN_ROW && (!request->mask || request->mask[slot]);
+  found_itself &= collector->radius >= 0;
+  if (found_itself && !collector->tally)
+    return INPUT_CHANGED;
+  request->indices[slot] = (intptr_t)(collector->tally - found_itself);
+  return SUCCESS;
+}
+
+// Trades each row with the high word of its distance, and back again when called again.
+static void trade_rows_for_high_words(Collector *collector) {
+  uint64_t *keys = (uint64_t *)collector->keys;
+  int32_t *ids = collector->ids;
+  for (size_t i = 0, count = collector->count; i < count; i++) {
+    uint64_t key = keys[i];
+    keys[i] = (uint64_t)ids[i] << 32 | (uint32_t)key;
+    ids[i] = (int32_t)(key >> 32);
+  }
+}
+
+// As they usually do after a scan.
+static bool rows_ascend(const Collector *collector) {
+  const int32_t *rows = collector->ids;
+  for (size_t i = 1; i < collector->count; i += VI_LANES)
+    if (vi_lt(vi_load(rows + i), vi_load(rows + i - 1)) & first_lanes(collector->count - i))
+      return false;
+  return true;
+}
+
+static Status finish_within(Collector *collector) {
+  const Request *request = collector->request;
+  settle(collector);
+  size_t hits = collector->count - (own_place(collector) < collector->count);
+  if (collector->status != SUCCESS || hits != expected_hits(collector))
+    return INPUT_CHANGED;
+  // Lending the sort the slot's own output keeps one huge result from needing more memory.
+  size_t offset = (size_t)request->offsets[collector->slot];
+  Pairs spare = collector->spare;
+  if (hits > SETTLE_EVERY) {
+    spare.rows = (int32_t *)(request->indices + offset);
+    if (request->distances && hits == collector->count)
+      spare.keys = (int64_t *)request->distances + offset;
+  }
+  if (!request->by_row) {
+    sort_settled(collector, spare);
+  } else if (!rows_ascend(collector)) {
+    trade_rows_for_high_words(collector);
+    sort_settled(collector, spare);
+    trade_rows_for_high_words(collector);
+  }
+  return report(collector, own_place(collector), hits, offset);
+}
+
+Status collector_finish(Collector *collector) {
+  Goal goal = collector->request->goal;
+  return goal == NEAREST ? finish_nearest(collector)
+         : goal == COUNT ? finish_count(collector)
+                         : finish_within(collector);
+}

@@ -1,0 +1,113 @@
+#include "metric/distance.h"
+
+#define PI 3.14159265358979323846
+
+// Past this p, sums leave float64's range for ordinary data, and the largest gap is close to the
+// distance anyway.
+#define LARGEST_SUMMED_P 64
+
+static double term(const Metric *metric, double gap) {
+  if (metric->power == REAL_POWER)
+    return pow(gap, metric->p);
+  double product = 1;
+  for (uint32_t remaining = (uint32_t)metric->p; remaining; remaining /= 2, gap *= gap)
+    if (remaining % 2)
+      product *= gap;
+  return product;
+}
+
+INLINE double gap_to(const Metric *metric, const Points *data, size_t position, const double *query,
+                     size_t axis) {
+  double gap = fabs(coordinate(data, position, axis) - query[axis]);
+  double period = metric->periods ? metric->periods[axis] : 0;
+  return period != 0 ? LESSER(gap, period - gap) : gap;
+}
+
+static double sum_of_terms(const Metric *metric, const Points *data, size_t position,
+                           const double *query, double unit) {
+  double sum = 0;
+  for (size_t axis = 0; axis < data->dims; axis++)
+    sum += term(metric, gap_to(metric, data, position, query, axis) / unit);
+  return sum;
+}
+
+static double norm_of(const Metric *metric, double sum) {
+  return metric->root == PTH_ROOT ? pow(sum, 1 / metric->p) : sqrt(sum);
+}
+
+static double distance_of_norm(const Metric *metric, double norm) {
+  return metric->root == ARC ? 2 * asin(LESSER(norm / 2, 1)) : norm;
+}
+
+double root_of(const Metric *metric, double sum) {
+  if (metric->root == HALVED)
+    return vd_least(cosine_distances(metric, vd_set(sum)));
+  if (metric->root == NO_ROOT)
+    return sum;
+  return distance_of_norm(metric, norm_of(metric, sum));
+}
+
+double distance_to(const Metric *metric, const Points *data, size_t position, const double *query) {
+  double largest = 0;
+  for (size_t axis = 0; axis < data->dims; axis++) {
+    double gap = gap_to(metric, data, position, query, axis);
+    largest = GREATER(largest, gap);
+  }
+  if (metric->power == LARGEST || largest == 0 || largest == INFINITY)
+    return largest;
+  double sum = sum_of_terms(metric, data, position, query, 1);
+  if (!rescues(metric) || (sum >= SMALLEST_ACCURATE_SUM && sum < INFINITY))
+    return root_of(metric, sum);
+  sum = sum_of_terms(metric, data, position, query, largest);
+  return distance_of_norm(metric, largest * norm_of(metric, sum));
+}
+
+// The slack covers, as relative errors of a sum:
+//   - a root and its inverse: a few roundings times p, and under 2^-43 from rounding 1 / p;
+//   - a rescued distance against its plain sum: a rounding per axis;
+//   - the cosine distances that are reported as 1: twice right_angle_tolerance;
+//   - the tags that walkers put in a sum's lowest bits: under 2^-49;
+//   - the tile's estimate of a real power, twice: under 2^-17 each.
+// The floor covers sums that are not accurate, and distances so small that their root rounds
+// coarsely or that the estimate of a real power overstates them.
+Screen screen_for(const Metric *metric, size_t dims) {
+  if (metric->power != LARGEST && metric->p > LARGEST_SUMMED_P)
+    return screen_by_largest_gap(metric);
+  double p = metric->power == LARGEST ? 1 : metric->p;
+  bool estimated = metric->power == REAL_POWER;
+  double margin = estimated ? 0x1p-14 : 0x1p-40 * GREATER(p, 1);
+  double floor = p < 1 ? pow(0x1p-1000, p) + SMALLEST_ACCURATE_SUM : SMALLEST_ACCURATE_SUM;
+  return (Screen){
+      .power = metric->power,
+      .p = p,
+      .periods = metric->periods,
+      .fidelity = estimated ? ESTIMATED_SUMS : EXACT_SUMS,
+      .slack = 1 + margin + (double)dims * 0x1p-50,
+      .floor = floor * (double)dims,
+  };
+}
+
+// A root of a single term can round below the gap it came from, by up to 2^-43 / p.
+Screen screen_by_largest_gap(const Metric *metric) {
+  return (Screen){
+      .power = LARGEST,
+      .p = 1,
+      .periods = metric->periods,
+      .fidelity = LOWER_BOUNDS,
+      .slack = 1 + 0x1p-40 / LESSER(metric->p, 1),
+      .floor = 0x1p-1020,
+  };
+}
+
+double sum_at_distance(const Metric *metric, const Screen *screen, double distance) {
+  // An arc is no shorter than its chord, so the largest gap bounds it too.
+  if (screen->fidelity == LOWER_BOUNDS || metric->root == NO_ROOT)
+    return distance;
+  if (metric->root == HALVED)
+    return distance < 2 ? 2 * distance : INFINITY;
+  if (metric->root == PTH_ROOT)
+    return pow(distance, metric->p);
+  if (metric->root == ARC)
+    distance = distance < PI ? 2 * sin(distance / 2) : INFINITY;
+  return distance * distance;
+}

@@ -1,0 +1,155 @@
+// The direct scan: exact sums for every pair, or for a list of rows.
+#include <float.h>
+
+#include "scan/group.h"
+
+// Once a collector is careful, this spares it the ties that cannot displace its k-th best.
+OUTLINE Lanes outranked_points(const Collector *collector, const BlockValues *sums, vi rows) {
+  Lanes higher = vi_lt(vi_set(collector->kth_row), rows);
+  return outranked_sums(collector, sums->half[0], higher & ALL_VD_LANES) |
+         outranked_sums(collector, sums->half[1], higher >> VD_LANES) << VD_LANES;
+}
+
+// Most blocks have nothing to offer, and the collector is spared those.
+INLINE void offer(Collector *collector, BlockValues sums, vi rows, Lanes present) {
+  if (!(present &= at_most(sums, collector->bound)))
+    return;
+  if (RARELY(collector->careful)) {
+    BlockValues stored = sums;
+    if (!(present &= ~outranked_points(collector, &stored, rows)))
+      return;
+  }
+  collector_offer(collector, sums, rows, rows, present);
+}
+
+INLINE bool passes_check(Group *group, BlockValues sums) {
+  if (group->share->unchecked && at_most(sums, DBL_MAX) != ALL_VI_LANES)
+    group->suspect = group->interrupted = true;
+  return !group->suspect;
+}
+
+INLINE Lanes wanted_lanes(const Party *party, size_t query, Span stripe, size_t position) {
+  return party->wants ? party->wants[query].block[(position - stripe.start) / BLOCK]
+                      : first_lanes(stripe.stop - position);
+}
+
+// Measures the gathered blocks, which hold positions [start, stop), against a constant count of
+// the party's queries.
+INLINE void measure_gathered(Form form, Group *group, const Party *party, Span stripe, size_t start,
+                             size_t stop, size_t first, int count) {
+  const Screen *screen = &group->collectors->screen;
+  for (size_t position = start; position < stop; position += BLOCK) {
+    BlockValues sums[QUERIES_AT_ONCE];
+    measure_block(form, screen, group->blocks + (position - start) * form.dims, FLOAT64,
+                  party->queries + first * form.dims, count, sums);
+    if (!first && !passes_check(group, sums[0]))
+      return;
+    // Unrolled, the offers make GCC keep one of the sums on the stack while it measures.
+    KEEP_ROLLED
+    for (int i = 0; i < count; i++)
+      offer(party->collectors[first + i], sums[i], rows_at(stripe, position),
+            wanted_lanes(party, first + i, stripe, position));
+  }
+}
+
+INLINE void measure_together(Form form, Group *group, const Party *party, Span stripe) {
+  size_t step = blocks_at_once(form.dims) * BLOCK;
+  for (size_t start = stripe.start; start < stripe.stop; start += step) {
+    size_t stop = LESSER(start + step, stripe.stop), query = 0;
+    for (size_t position = start; position < stop; position += BLOCK)
+      gather_block(group->data, stripe.order, position, stripe.stop - position,
+                   group->blocks + (position - start) * form.dims);
+    for (; query + QUERIES_AT_ONCE <= party->count && !group->suspect; query += QUERIES_AT_ONCE)
+      measure_gathered(form, group, party, stripe, start, stop, query, QUERIES_AT_ONCE);
+    for (; query < party->count && !group->suspect; query++)
+      measure_gathered(form, group, party, stripe, start, stop, query, 1);
+  }
+}
+
+// The sums from one query to the first one or two halves of a block of rows.
+INLINE BlockValues sums_to(Form form, const Collector *collector, const Gathered *rows,
+                           int halves) {
+  BlockValues sums = {{vd_set(0), vd_set(0)}}, axes[AXES_AT_ONCE];
+  for (size_t first = 0; first < form.dims; first += AXES_AT_ONCE) {
+    size_t count = LESSER(form.dims - first, AXES_AT_ONCE);
+    for (int half = 0; half < halves; half++)
+      gather_axes(&rows[half], first, first + count, (double *)&axes->half[half]);
+    for (size_t i = 0; i < count; i++) {
+      vd query = vd_set(collector->query[first + i]);
+      UNROLL
+      for (int half = 0; half < halves; half++)
+        sums.half[half] =
+            add_terms(form, sums.half[half],
+                      point_term(form, &collector->screen, first + i, axes[i].half[half], query));
+    }
+  }
+  return sums;
+}
+
+static void measure_alone(Group *group, Collector *collector, Span span, size_t position,
+                          Lanes present) {
+  if (!present)
+    return;
+  Gathered rows[2];
+  BlockValues sums;
+  size_t dims = group->data->points.dims;
+  if (present >> VD_LANES) {
+    gather_halves(rows, group->data, span.order, position, span.stop - position);
+    WITH_FORM(&collector->screen, dims, form, sums = sums_to(form, collector, rows, 2));
+  } else {
+    gather(rows, group->data, span.order, position, span.stop - position);
+    WITH_FORM(&collector->screen, dims, form, sums = sums_to(form, collector, rows, 1));
+  }
+  if (passes_check(group, sums))
+    offer(collector, sums, rows_at(span, position), present);
+}
+
+static void estimate_and_measure(Group *group, Collector *collector, Span stripe) {
+  int32_t rows[STRIPE + VI_LANES], words[STRIPE + VI_LANES], scratch[STRIPE + VI_LANES];
+  Shortlist list = {rows, words, 0, 0};
+  for (size_t position = stripe.start; position < stripe.stop; position += BLOCK) {
+    vi some = rows_at(stripe, position);
+    Lanes lanes = admitted(collector, some, first_lanes(stripe.stop - position));
+    vi_store_chosen(rows + list.count, some, lanes);
+    list.count += count_bits(lanes);
+  }
+  estimate_rows(group, collector, &list, list.count);
+  drop_by_estimates(group, collector, &list, scratch);
+  measure_rows(group, collector, &list, list.count);
+}
+
+void measure_stripe(Group *group, const Party *party, Span stripe) {
+  size_t dims = group->data->points.dims;
+  // Few queries share too little of the cost of transposing.
+  if (party->count <= (group->in_floats ? 8 : 2) && can_estimate(group) && !party->wants)
+    for (size_t query = 0; query < party->count; query++)
+      estimate_and_measure(group, party->collectors[query], stripe);
+  else if (party->count == 1)
+    for (size_t position = stripe.start; position < stripe.stop; position += BLOCK)
+      measure_alone(group, party->collectors[0], stripe, position,
+                    wanted_lanes(party, 0, stripe, position));
+  else
+    WITH_FORM(&group->collectors->screen, dims, form, measure_together(form, group, party, stripe));
+  size_t cost = group->collectors->screen.power == REAL_POWER ? 16 : 1;
+  keep_going(group, (party->count + 2) * STRIPE * (dims + 4) * cost);
+}
+
+void prefetch_rows(const Group *group, const Shortlist *list) {
+  const Points *points = &group->data->points;
+  size_t size = points->dims * dtype_size(points->dtype);
+  // The CPU sees for itself that a long row goes on.
+  size_t length = LESSER(size, ROW_BYTES_AHEAD / VD_LANES);
+  for (size_t i = 0; i < LESSER(list->count, rows_ahead(points)); i++) {
+    const char *row = (const char *)points->values + (size_t)list->rows[i] * size;
+    for (size_t at = 0; at < length; at += CACHE_LINE)
+      PREFETCH(row + at);
+    PREFETCH(row + length - 1);
+  }
+}
+
+void measure_rows(Group *group, Collector *collector, Shortlist *list, size_t stop) {
+  for (size_t i = list->done; i < stop; i += BLOCK)
+    measure_alone(group, collector, (Span){list->rows, 0, list->count}, i, first_lanes(stop - i));
+  keep_going(group, 4 * (stop - list->done) * (group->data->points.dims + 4));
+  list->done = stop;
+}

@@ -1,0 +1,102 @@
+// A group of queries on its way through the data, which is read once for all of them.
+#pragma once
+
+#include "collect/collector.h"
+#include "metric/gather.h"
+#include "scan/scan.h"
+
+// Some positions, and the row at each position, or NULL if positions are rows.
+typedef struct {
+  const int32_t *order;
+  size_t start, stop;
+} Span;
+
+typedef struct {
+  const Source *data;
+  const Request *request;
+  const Share *share;
+  size_t count;
+  Collector *collectors;
+  double *queries; // [query][axis], placed for the metric
+  float *float_queries;
+  bool in_floats; // whether estimates are made in float32, from those
+  double *blocks; // room for blocks_at_once float64 blocks
+  size_t work;    // since the watch was last asked
+  bool interrupted;
+  bool suspect; // a sum was not finite, where the data is unchecked
+} Group;
+
+// As many as stay in the L1 cache.
+INLINE size_t blocks_at_once(size_t dims) { return LESSER(128 / dims + 1, STRIPE_BLOCKS); }
+
+// Counts work, in pairs of values measured exactly, and tells whether to go on.
+INLINE bool keep_going(Group *group, size_t work) {
+  const Watch *watch = &group->share->watch;
+  if ((group->work += work) >= (size_t)1 << 27 && watch->interrupted) {
+    group->work = 0;
+    group->interrupted |= watch->interrupted(watch->context);
+  }
+  return !group->interrupted;
+}
+
+// The part of a span that is this thread's, less any rows that no query of the group may find.
+INLINE Span share_of(const Group *group, Span span) {
+  const Share *share = group->share;
+  size_t step = round_up((span.stop - span.start) / share->parts + 1, 2 * BLOCK);
+  span.start += share->part * step;
+  span.stop = LESSER(span.stop, span.start + step);
+  if (group->request->skip == SKIP_UP_TO_OWN_ROW && !span.order)
+    span.start = GREATER(span.start, group->collectors->slot / STRIPE * STRIPE);
+  return span;
+}
+
+INLINE int32_t row_in(Span span, size_t position) {
+  return span.order ? span.order[position] : (int32_t)position;
+}
+
+INLINE vi rows_at(Span span, size_t position) {
+  return span.order ? vi_load(span.order + position) : vi_count_from((int32_t)position);
+}
+
+// Queries that measure a stripe together.
+typedef struct {
+  size_t count;
+  Collector **collectors;
+  const double *queries;    // [query][axis]
+  const StripeLanes *wants; // the points to offer to each, or NULL for all
+} Party;
+
+// Rows that one query may find, each with a word to rank it by. Both arrays have room for a vector
+// past the count.
+typedef struct {
+  int32_t *rows, *words;
+  size_t count;
+  size_t done; // how many have been measured, or estimated
+} Shortlist;
+
+#define measure_stripe TARGETED(measure_stripe)
+#define measure_rows TARGETED(measure_rows)
+#define prefetch_rows TARGETED(prefetch_rows)
+#define estimate_rows TARGETED(estimate_rows)
+#define drop_by_estimates TARGETED(drop_by_estimates)
+
+// These two offer exact sums to collectors. A stripe's order is readable to the end of its last
+// block. A list is measured on to `stop`.
+void measure_stripe(Group *group, const Party *party, Span stripe);
+void measure_rows(Group *group, Collector *collector, Shortlist *list, size_t stop);
+
+// Prefetches the start of a list, which those who read it cannot do in time.
+void prefetch_rows(const Group *group, const Shortlist *list);
+
+// With fewer axes, an estimate is no quicker than the exact sum.
+INLINE bool can_estimate(const Group *group) {
+  const Metric *metric = &group->request->metric;
+  return (metric->power == SQUARE || metric->power == ABSOLUTE) && !metric->periods &&
+         group->data->points.dims >= 2 * VD_LANES;
+}
+
+// Writes the high words of estimated sums, on to `stop`, which is the end or a multiple of 8.
+void estimate_rows(Group *group, const Collector *collector, Shortlist *list, size_t stop);
+// Leaves in an estimated list the rows that are worth measuring. `scratch` is as long as the list.
+void drop_by_estimates(const Group *group, const Collector *collector, Shortlist *list,
+                       int32_t *scratch);

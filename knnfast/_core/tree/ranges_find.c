@@ -1,0 +1,281 @@
+// Counting the points within a radius, and logging them.
+#include "tree/group.h"
+
+// The working memory for what one group finds. Past this, its queries are searched one by one.
+#define MOST_BYTES ((size_t)1 << 25)
+enum { WORD_BITS = 32, BYTES_A_POINT = 2 * sizeof(int64_t) + 4 * sizeof(int32_t) };
+
+typedef struct {
+  Group group;
+  const Request *request;
+  HitLog *log;
+  Screen usual_screen;
+  double radii[GROUP];
+  Reach reaches[GROUP];
+  bool doubts;      // whether any reach leaves room for doubt
+  bool takes_nodes; // whether a node within the radius is counted without a look inside
+  size_t counts[GROUP];
+
+  // The points that the group has found so far, who found each, and room to sort them.
+  size_t found, capacity;
+  int32_t *positions, *words;
+  Pairs finders, spare;
+} Finder;
+
+OUTLINE bool make_room(Finder *finder) {
+  enum { FIRST_CAPACITY = 256 };
+  size_t capacity = GREATER(2 * finder->capacity, FIRST_CAPACITY);
+  size_t gathered = finder->log->of_rows ? 0 : finder->group.tree->points.dims * sizeof(double);
+  if (capacity > MOST_BYTES / (BYTES_A_POINT + gathered))
+    return false;
+  int64_t *keys = malloc(capacity * BYTES_A_POINT);
+  if (!keys)
+    return false;
+  int32_t *words = (int32_t *)(keys + 2 * capacity);
+  if (finder->found) {
+    memcpy(words, finder->finders.rows, finder->found * sizeof *words);
+    memcpy(words + 2 * capacity, finder->positions, finder->found * sizeof *words);
+  }
+  free(finder->finders.keys);
+  finder->finders = (Pairs){keys, words};
+  finder->spare = (Pairs){keys + capacity, words + capacity};
+  finder->positions = words + 2 * capacity;
+  finder->words = words + 3 * capacity;
+  finder->capacity = capacity;
+  return true;
+}
+
+static void give_up_log(Finder *finder) {
+  finder->log->too_big = true;
+  finder->log = NULL;
+}
+
+static void set_reaches(Finder *finder) {
+  Group *group = &finder->group;
+  const Request *request = finder->request;
+  const Metric *metric = &request->metric;
+  size_t distinct = request->radius_step ? group->size : 1;
+  Screen screen = finder->usual_screen;
+  for (size_t member = 0; member < group->size; member++) {
+    finder->radii[member] = request->radii[group->slots[member] * request->radius_step];
+    if (member < distinct)
+      screen = screen_within(metric, &screen, finder->radii[member]);
+  }
+  double bound = -1;
+  finder->doubts = false;
+  for (size_t member = 0; member < distinct; member++) {
+    Reach reach = finder->reaches[member] = reach_of(metric, &screen, finder->radii[member]);
+    finder->doubts |= reach.sure != reach.bound;
+    bound = GREATER(bound, reach.bound);
+  }
+  for (size_t member = distinct; member < group->size; member++)
+    finder->reaches[member] = finder->reaches[0];
+  group_screen_by(group, screen, bound);
+}
+
+INLINE void visit_node(Finder *finder, Form form, Node node, Members members, bool takes_nodes) {
+  Group *group = &finder->group;
+  const Tree *tree = group->tree;
+  Lanes children = children_of(tree, node);
+  Node last = child_of(node, bit_length(children) - 1);
+  size_t full_size = first_position(tree, (Node){last.level, 1});
+  size_t shortfall = first_position(tree, last) + full_size - end_position(tree, last);
+  vi visitors = vi_set(0);
+  for (; members; members &= members - 1) {
+    int member = lowest_bit(members);
+    const double *query = query_of(group, form, member);
+    Extent sums = sums_to_children(group, form, node, query, query);
+    Lanes near = vd_le(sums.low, vd_set(finder->reaches[member].bound));
+    if (takes_nodes) {
+      Lanes whole = vd_le(sums.high, vd_set(finder->reaches[member].sure)) & children;
+      finder->counts[member] +=
+          count_bits(whole) * full_size - (whole >> last.number % FANOUT) * shortfall;
+      near &= ~whole;
+    }
+    visitors = joined_by(visitors, near, member);
+  }
+  group_push(group, node, visitors);
+}
+
+// Those of the doubtful lanes of a block that are outside the member's radius.
+OUTLINE Lanes outside(const Finder *finder, int member, size_t position, Lanes doubtful) {
+  const Points *data = &finder->group.tree->points;
+  const double *query = finder->group.queries + member * data->dims;
+  Lanes lanes = 0;
+  for (; doubtful; doubtful &= doubtful - 1) {
+    int lane = lowest_bit(doubtful);
+    if (distance_to(&finder->request->metric, data, position + lane, query) > finder->radii[member])
+      lanes |= 1u << lane;
+  }
+  return lanes;
+}
+
+// Returns, for each point of the block, the members that find it.
+INLINE vi visit_block(Finder *finder, Form form, size_t position, Lanes present, Members members) {
+  const Group *group = &finder->group;
+  const Points *data = &group->tree->points;
+  const void *block = block_at(group->tree, form.dims, position);
+  const Dtype dtype = data->dtype;
+  const Skip skip = finder->takes_nodes ? SKIP_NOTHING : finder->request->skip;
+  const bool doubts = finder->doubts;
+  vi rows = vi_load(data->rows + position), finders = vi_set(0);
+  present = unmasked(finder->request, rows, present);
+  for (; members; members &= members - 1) {
+    int member = lowest_bit(members);
+    BlockValues sums;
+    measure_block(form, &group->screen, block, dtype, query_of(group, form, member), 1, &sums);
+    Lanes hits = at_most(sums, finder->reaches[member].bound) & present;
+    if (skip != SKIP_NOTHING) {
+      vi own = vi_set((int32_t)group->slots[member]);
+      hits &= skip == SKIP_OWN_ROW ? occupied(vi_xor(own, rows)) : vi_lt(own, rows);
+    }
+    Lanes doubtful = doubts ? hits & ~at_most(sums, finder->reaches[member].sure) : 0;
+    if (RARELY(doubtful))
+      hits ^= outside(finder, member, position, doubtful);
+    finder->counts[member] += count_bits(hits);
+    finders = joined_by(finders, hits, member);
+  }
+  return finders;
+}
+
+INLINE void visit_leaf(Finder *finder, Form form, Node leaf, Members members) {
+  const Tree *tree = finder->group.tree;
+  size_t end = end_position(tree, leaf);
+  for (size_t position = first_position(tree, leaf); position < end; position += BLOCK) {
+    vi finders = visit_block(finder, form, position, first_lanes(end - position), members);
+    if (finder->log && RARELY(finder->found + 2 * BLOCK > finder->capacity) && !make_room(finder))
+      give_up_log(finder);
+    if (!finder->log)
+      continue;
+    Lanes found = occupied(finders);
+    vi_store_chosen(finder->positions + finder->found, vi_count_from((int32_t)position), found);
+    vi_store_chosen(finder->finders.rows + finder->found, finders, found);
+    finder->found += count_bits(found);
+  }
+}
+
+INLINE void walk_group(Finder *finder, Form form) {
+  Node node;
+  Members members;
+  for (group_start(&finder->group, form); group_next(&finder->group, &node, &members);)
+    if (!node.level)
+      visit_leaf(finder, form, node, members);
+    else if (finder->takes_nodes)
+      visit_node(finder, form, node, members, true);
+    else
+      visit_node(finder, form, node, members, false);
+}
+
+// Sorts by marking the rows in a bitmap: a row's rank is then the number of marks before it.
+static void write_by_marks(Finder *finder, int32_t *ids, int32_t *finders) {
+  const Points *data = &finder->group.tree->points;
+  const int32_t *rows = data->rows, *positions = finder->positions;
+  size_t found = finder->found, words = data->count / WORD_BITS + 1;
+  uint32_t *marks = memset(finder->words, 0, words * sizeof *marks);
+  int32_t *marks_before = finder->spare.rows;
+  for (size_t i = 0; i < found; i++) {
+    uint32_t row = (uint32_t)rows[positions[i]];
+    marks[row / WORD_BITS] |= 1u << row % WORD_BITS;
+  }
+  for (size_t word = 0, count = 0; word < words; count += count_bits(marks[word++]))
+    marks_before[word] = (int32_t)count;
+  const bool of_rows = finder->log->of_rows;
+  for (size_t i = 0; i < found; i++) {
+    uint32_t row = (uint32_t)rows[positions[i]], earlier = (1u << row % WORD_BITS) - 1;
+    int32_t rank = marks_before[row / WORD_BITS] + count_bits(marks[row / WORD_BITS] & earlier);
+    ids[rank] = of_rows ? (int32_t)row : positions[i];
+    finders[rank] = finder->finders.rows[i];
+  }
+}
+
+// Neighbouring queries find much the same points, so one sort for the group is cheaper than one
+// for each query.
+static void write_entries(Finder *finder, int32_t *ids, int32_t *finders) {
+  const HitLog *log = finder->log;
+  const Points *data = &finder->group.tree->points;
+  size_t found = finder->found;
+  if (log->by_row && data->count / WORD_BITS < found) {
+    write_by_marks(finder, ids, finders);
+    return;
+  }
+  int64_t *keys = finder->finders.keys;
+  const int32_t *rows = data->rows, *positions = finder->positions;
+  for (size_t i = 0; i < found; i++)
+    keys[i] = (int64_t)rows[positions[i]] << 32 | positions[i];
+  if (log->by_row)
+    sort_pairs(finder->finders, found, finder->spare, finder->words);
+  for (size_t i = 0; i < found; i += VI_LANES)
+    vi_store(ids + i, log->of_rows ? vi_load_high_words(keys + i) : vi_load_low_words(keys + i));
+  memcpy(finders, finder->finders.rows, found * sizeof *finders);
+}
+
+static void log_group(Finder *finder) {
+  HitLog *log = finder->log;
+  size_t found = finder->found, size = log->size + 1 + 2 * found;
+  if (size + VI_LANES > log->capacity) { // the last vector may overhang
+    size_t capacity = 2 * size + VI_LANES;
+    int32_t *words = realloc(log->words, capacity * sizeof *words);
+    if (!words) {
+      give_up_log(finder);
+      return;
+    }
+    log->words = words;
+    log->capacity = capacity;
+  }
+  int32_t *to = log->words + log->size;
+  *to++ = (int32_t)found;
+  if (found)
+    write_entries(finder, to, to + found);
+  log->size = size;
+  log->most_found = GREATER(log->most_found, found);
+  finder->group.work += found;
+}
+
+// Returns the number of hits.
+static size_t search_group(Finder *finder) {
+  Group *group = &finder->group;
+  const Request *request = finder->request;
+  for (size_t member = 0; member < group->size; member++) {
+    finder->counts[member] = 0;
+    PREFETCH(request->indices + group->slots[member]);
+  }
+  finder->found = 0;
+  set_reaches(finder);
+  WITH_FORM(&group->screen, group->tree->points.dims, form, walk_group(finder, form));
+  if (finder->log)
+    log_group(finder);
+  bool found_itself = finder->takes_nodes && request->skip == SKIP_OWN_ROW;
+  size_t hits = 0;
+  for (size_t member = 0; member < group->size; member++) {
+    size_t count = finder->counts[member] - (found_itself && finder->radii[member] >= 0);
+    request->indices[group->slots[member]] = (intptr_t)count;
+    hits += count;
+  }
+  return hits;
+}
+
+Status TARGETED(find_hits)(const Tree *tree, const Request *request, const Batch *batch,
+                           size_t *next, size_t stop, HitLog *log) {
+  Finder finder;
+  if (!group_open(&finder.group, tree, batch))
+    return OUT_OF_MEMORY;
+  finder.request = request;
+  finder.log = log;
+  finder.usual_screen = screen_for(&request->metric, tree->points.dims);
+  finder.takes_nodes = !log && !request->mask && request->skip != SKIP_UP_TO_OWN_ROW;
+  Status status = SUCCESS;
+  finder.capacity = 0;
+  finder.finders.keys = NULL;
+  for (; *next < stop && !group_is_tired(&finder.group); *next += finder.group.size) {
+    if (!group_load(&finder.group, *next, stop)) {
+      status = INPUT_CHANGED;
+      break;
+    }
+    size_t hits = search_group(&finder);
+    if (log)
+      log->hits += hits;
+  }
+  free(finder.finders.keys);
+  group_close(&finder.group);
+  return status;
+}

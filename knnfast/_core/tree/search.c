@@ -1,0 +1,224 @@
+// Searching the tree: in waves where they serve, and otherwise depth first, a query at a time.
+#include <stdlib.h>
+
+#include "tree/wave.h"
+
+enum {
+  SMALLEST_WAVE = 4,
+  ANSWERED_BITS = 13,
+  LONGEST_REST = 32,  // waves' worth of lone searches, after waves that answered few queries
+  LEAST_GUESSED = 24, // for smaller k, distances vary too much from one query to the next
+};
+
+// The children of the walk's node that hold only points which lose to the k-th best: they are no
+// nearer and have higher rows. Without this, every copy of a duplicated point would be measured.
+INLINE Lanes outranked_children(const Walk *walk, Form form, const Collector *collector) {
+  const int32_t *lowest = lowest_rows_of(walk->tree, walk->node.level, walk->node.number);
+  Lanes higher = vi_lt(vi_set(collector->kth_row), vi_load(lowest)) & ALL_VD_LANES;
+  if (collector->kth_distance == 0)
+    return higher;
+
+  const Metric *metric = &collector->request->metric;
+  if (has_monotonic_root(collector))
+    return outranked_sums(collector, least_sums_to_children(walk, form, &collector->screen),
+                          higher);
+
+  // Nothing is proved of other roots, so only a box that is a single point can be judged.
+  const double *boxes = boxes_of(walk->tree, form.dims, walk->node.level, walk->node.number);
+  Lanes points = higher & vd_le(walk->keys, vd_set(2 * LARGEST_KEY)), outranked = 0;
+  for (size_t axis = 0; points && axis < form.dims; axis++)
+    points &= vd_le(extents_of_children(boxes, axis).high, extents_of_children(boxes, axis).low);
+  for (; points; points &= points - 1) {
+    Node child = {walk->node.level - 1, walk->node.number * FANOUT + lowest_bit(points)};
+    size_t position = first_position(walk->tree, child);
+    if (distance_to(metric, collector->data, position, collector->query) >= collector->kth_distance)
+      outranked |= 1u << lowest_bit(points);
+  }
+  return outranked;
+}
+
+// Returns the count of blocks measured. It gives up once the collector is out of range.
+INLINE size_t walk_alone(const Tree *tree, Form form, Collector *collector) {
+  const Screen *screen = &collector->screen;
+  const double *query = collector->query;
+  size_t blocks = 0;
+  vd pending[MAX_HEIGHT + 1];
+  Walk walk = {.tree = tree, .low = query, .high = query, .pending = pending};
+  Node child;
+  for (walk_start(&walk, form, screen); walk_next(&walk, collector->bound, &child);) {
+    if (RARELY(collector->careful)) {
+      if (collector->out_of_range)
+        break;
+      Lanes outranked = outranked_children(&walk, form, collector);
+      walk_skip(&walk, outranked);
+      if (outranked >> child.number % FANOUT & 1)
+        continue;
+    }
+    if (child.level) {
+      walk_enter(&walk, form, screen, child);
+      continue;
+    }
+    size_t end = end_position(tree, child);
+    for (size_t position = first_position(tree, child); position < end; position += BLOCK) {
+      BlockValues sums;
+      measure_block(form, screen, block_at(tree, form.dims, position), tree->points.dtype, query, 1,
+                    &sums);
+      vi rows = vi_load(tree->points.rows + position);
+      Lanes present = first_lanes(end - position);
+      if (RARELY(collector->careful) && collector->kth_distance == 0)
+        present &= vi_lt(rows, vi_set(collector->kth_row));
+      collector_offer(collector, sums, vi_count_from((int32_t)position), rows, present);
+      blocks++;
+    }
+  }
+  return blocks;
+}
+
+typedef struct {
+  const Tree *tree;
+  const Batch *batch;
+  Collector collector;
+  double *query;
+  double guess, guess_factor; // the next query's bound, from the last one's
+  // Where the data repeats itself so do the queries, and ties make them slow. From the first such
+  // query on, this has one more than the position of a recent one for each hash.
+  uint32_t *answered;
+  size_t work;
+} Searcher;
+
+INLINE uint32_t *answered_like(const Searcher *searcher) {
+  uint64_t hash = 0;
+  for (size_t axis = 0; axis < searcher->tree->points.dims; axis++)
+    hash = (hash ^ hash >> 29 ^ bits_of(searcher->query[axis]) >> 32) * 0x9e3779b97f4a7c15;
+  return searcher->answered + (hash >> (64 - ANSWERED_BITS));
+}
+
+// Copies the answer of an equal query to the slot, if one is known that serves.
+static bool copy_answer(const Searcher *searcher, size_t slot) {
+  const Request *request = searcher->collector.request;
+  size_t known = *answered_like(searcher), k = request->k;
+  if (!known--)
+    return false;
+  for (size_t axis = 0; axis < searcher->tree->points.dims; axis++)
+    if (coordinate(&searcher->batch->queries, known, axis) != searcher->query[axis])
+      return false;
+  size_t other = slot_of(searcher->batch, known), last = other * k + k - 1;
+  // Two rows have the same answer if both lose to k lower copies of themselves.
+  if (request->skip == SKIP_OWN_ROW &&
+      (request->distances[last] > 0 || (size_t)request->indices[last] >= LESSER(slot, other)))
+    return false;
+  memcpy(request->distances + slot * k, request->distances + other * k, k * sizeof(double));
+  memcpy(request->indices + slot * k, request->indices + other * k, k * sizeof(intptr_t));
+  return true;
+}
+
+static void remember_answer(Searcher *searcher, size_t position) {
+  if (!searcher->answered)
+    searcher->answered = calloc((size_t)1 << ANSWERED_BITS, sizeof *searcher->answered);
+  if (searcher->answered)
+    *answered_like(searcher) = (uint32_t)position + 1;
+}
+
+static Status search_alone(Searcher *searcher, size_t place) {
+  const Tree *tree = searcher->tree;
+  Collector *collector = &searcher->collector;
+  size_t dims = tree->points.dims, position = position_in(searcher->batch, place);
+  size_t slot = slot_of(searcher->batch, position);
+  double *query = searcher->query;
+  read_point(&searcher->batch->queries, position, query);
+  searcher->work += collector->wanted / BLOCK + 1;
+  if (searcher->answered && copy_answer(searcher, slot))
+    return SUCCESS;
+
+  Status status = collector_begin(collector, query, slot);
+  if (status != SUCCESS)
+    return status;
+  for (bool guessing = collector_guess(collector, searcher->guess);; guessing = false) {
+    if (RARELY(collector->out_of_range))
+      collector_rescreen(collector);
+    WITH_FORM(&collector->screen, dims, form, searcher->work += walk_alone(tree, form, collector));
+    if ((!guessing || collector_confirm(collector)) && !collector->out_of_range)
+      break;
+  }
+  searcher->work += collector->count;
+  if (collector->careful && !collector->request->radius_step &&
+      searcher->batch->queries.count > WAVE)
+    remember_answer(searcher, position);
+  bool is_guide = collector->screen.fidelity != LOWER_BOUNDS && collector->bound > 0;
+  searcher->guess = is_guide ? collector->bound * searcher->guess_factor : INFINITY;
+  return collector_finish(collector);
+}
+
+// A query's neighbour in the order has about as many points within the same distance. This much
+// more room makes it likely that k are. In many dimensions, a loose start costs more than cuts do.
+static double guess_factor(const Request *request, const Screen *screen, size_t dims) {
+  if (request->goal != NEAREST || request->k < LEAST_GUESSED || dims > 5)
+    return INFINITY;
+  return pow(1 + 4 / sqrt((double)request->k), screen->p / (double)dims);
+}
+
+Status TARGETED(search_tree)(const Tree *tree, const Request *request, const Batch *batch,
+                             size_t *next, size_t stop) {
+  size_t dims = tree->points.dims, place = *next;
+  double *query = malloc(dims * sizeof *query);
+  if (!query)
+    return OUT_OF_MEMORY;
+  Searcher searcher = {.tree = tree, .batch = batch, .query = query, .guess = INFINITY};
+  Collector *collector = &searcher.collector;
+  collector_open(collector, request, &tree->points);
+  searcher.guess_factor = guess_factor(request, &collector->screen, dims);
+  Wave *wave = stop - place >= SMALLEST_WAVE ? wave_open(tree, batch, collector) : NULL;
+
+  Status status = SUCCESS;
+  size_t rest = 0, resting_until = 0;
+  while (place < stop && status == SUCCESS && searcher.work < WORK_BUDGET / dims + 1) {
+    size_t count = 1;
+    uint32_t lone = 1;
+    if (wave && place >= resting_until) {
+      count = LESSER(WAVE, stop - place);
+      lone = search_wave(wave, place, count, &searcher.work);
+      rest = count_bits(lone) > WAVE / 4 ? LESSER(4 * rest + 2, LONGEST_REST) : 0;
+      resting_until = place + count + rest * WAVE;
+    }
+    for (; lone && status == SUCCESS; lone &= lone - 1)
+      status = search_alone(&searcher, place + lowest_bit(lone));
+    place += count;
+  }
+  *next = place;
+  wave_close(wave);
+  collector_close(collector);
+  free(searcher.answered);
+  free(query);
+  return status;
+}
+
+size_t TARGETED(find_in_box)(const Tree *tree, const double *low, const double *high,
+                             intptr_t *rows, size_t most) {
+  const Form form = {LARGEST, tree->points.dims, false};
+  size_t found = 0;
+  vd pending[MAX_HEIGHT + 1];
+  Walk walk = {.tree = tree, .low = low, .high = high, .pending = pending};
+  Node child;
+  for (walk_start(&walk, form, NULL); walk_next(&walk, 2 * SMALLEST_KEY, &child);) {
+    if (child.level) {
+      walk_enter(&walk, form, NULL, child);
+      continue;
+    }
+    size_t end = end_position(tree, child);
+    for (size_t position = first_position(tree, child); position < end; position += BLOCK) {
+      Lanes inside = first_lanes(end - position);
+      for (size_t axis = 0; axis < form.dims; axis++) {
+        BlockValues values =
+            load_axis(block_at(tree, form.dims, position), tree->points.dtype, axis);
+        Lanes from_low = vd_le(vd_set(low[axis]), values.half[0]) |
+                         vd_le(vd_set(low[axis]), values.half[1]) << VD_LANES;
+        inside &= from_low & at_most(values, high[axis]);
+      }
+      if (!rows)
+        found += count_bits(inside);
+      for (; rows && inside && found < most; inside &= inside - 1)
+        rows[found++] = tree->points.rows[position + lowest_bit(inside)];
+    }
+  }
+  return found;
+}

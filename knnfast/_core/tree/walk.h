@@ -1,0 +1,101 @@
+// The tree's walker: depth first from a box of queries, nearest child first. A lone query is a box
+// whose corners coincide.
+//
+//     for (walk_start(...); walk_next(&walk, bound, &child);)
+//       if (child.level) walk_enter(..., child); else visit the leaf;
+#pragma once
+
+#include "metric/tile.h"
+#include "tree/tree.h"
+
+// A *key* is a sum with a small number in its lowest bits, so that the least key names its owner.
+// Sums are clamped first: a tagged infinity is a NaN, and a process may flush subnormals to zero.
+#define SMALLEST_KEY 0x1p-1021
+#define LARGEST_KEY 0x1p1020
+
+INLINE vd keys_of(vd sums, vd tags, uint64_t tag_mask) {
+  vd clamped = vd_min(vd_max(sums, vd_set(SMALLEST_KEY)), vd_set(LARGEST_KEY));
+  return vd_or(vd_and(clamped, vd_set_bits(~tag_mask)), tags);
+}
+
+INLINE vd lane_numbers(void) {
+  static const uint64_t NUMBERS[VD_LANES] = {0, 1, 2, 3, 4, 5, 6, 7};
+  return vd_load((const double *)NUMBERS);
+}
+
+typedef struct {
+  int level;
+  size_t number; // on its level
+} Node;
+
+typedef struct {
+  const Tree *tree;
+  const double *low, *high;
+  Node node;
+  vd keys;     // of the node's children, or infinity once visited
+  vd *pending; // the same for each node above, by level. Room for MAX_HEIGHT + 1
+} Walk;
+
+INLINE size_t first_position(const Tree *tree, Node node) {
+  return (node.number << 3 * node.level) * tree->leaf_size;
+}
+
+INLINE size_t end_position(const Tree *tree, Node node) {
+  return LESSER(first_position(tree, (Node){node.level, node.number + 1}), tree->points.count);
+}
+
+INLINE Extent extents_of_children(const double *boxes, size_t axis) {
+  return (Extent){vd_load(boxes + 2 * axis * FANOUT), vd_load(boxes + (2 * axis + 1) * FANOUT)};
+}
+
+INLINE Extent extent_of_walk(const Walk *walk, size_t axis) {
+  return (Extent){vd_set(walk->low[axis]), vd_set(walk->high[axis])};
+}
+
+INLINE vd least_sums_to_children(const Walk *walk, Form form, const Screen *screen) {
+  const double *boxes = boxes_of(walk->tree, form.dims, walk->node.level, walk->node.number);
+  vd sums = least_term(form, screen, 0, extents_of_children(boxes, 0), extent_of_walk(walk, 0));
+  for (size_t axis = 1; axis < form.dims; axis++) {
+    Extent children = extents_of_children(boxes, axis);
+    sums =
+        add_terms(form, sums, least_term(form, screen, axis, children, extent_of_walk(walk, axis)));
+  }
+  return sums;
+}
+
+INLINE void walk_to(Walk *walk, Form form, const Screen *screen, Node node) {
+  walk->node = node;
+  vd sums = least_sums_to_children(walk, form, screen);
+  walk->keys = keys_of(sums, lane_numbers(), FANOUT - 1);
+  size_t children = walk->tree->nodes_on[node.level - 1] - node.number * FANOUT;
+  walk->keys = vd_blend(first_lanes(children), vd_set(INFINITY), walk->keys);
+}
+
+INLINE void walk_start(Walk *walk, Form form, const Screen *screen) {
+  walk_to(walk, form, screen, (Node){walk->tree->height, 0});
+}
+
+INLINE void walk_enter(Walk *walk, Form form, const Screen *screen, Node child) {
+  walk->pending[walk->node.level] = walk->keys;
+  walk_to(walk, form, screen, child);
+}
+
+// Passes over those children of the current node.
+INLINE void walk_skip(Walk *walk, Lanes children) {
+  walk->keys = vd_blend(children, walk->keys, vd_set(INFINITY));
+}
+
+// Finds the next child whose box is within the bound, climbing as nodes run out of them.
+INLINE bool walk_next(Walk *walk, double bound, Node *child) {
+  vd limit = vd_set(LESSER(bound, 2 * LARGEST_KEY));
+  while (!vd_le(walk->keys, limit)) {
+    if (walk->node.level == walk->tree->height)
+      return false;
+    walk->node = (Node){walk->node.level + 1, walk->node.number / FANOUT};
+    walk->keys = walk->pending[walk->node.level];
+  }
+  size_t lane = bits_of(vd_least(walk->keys)) % FANOUT;
+  walk_skip(walk, 1u << lane);
+  *child = (Node){walk->node.level - 1, walk->node.number * FANOUT + lane};
+  return true;
+}

@@ -1,0 +1,480 @@
+// A depth-first search spends its time waiting: on each comparison, on the branch that follows it,
+// and on memory. A wave has a list of independent things to do at every step, and appends to the
+// next list without branching.
+//
+//   1. Each query descends to its *home* leaf.
+//   2. The leaves nearest home give a bound that at least k points are within.
+//   3. The wave *spreads* down the tree a level at a time, to every leaf within that bound.
+//   4. The points within the bound are *gathered*, and sorted by 32-bit words.
+//
+// Where the words are too coarse to order the best k + 1, the collector does it. A query that
+// reaches too many leaves is left to a lone search, which tightens its bound as it goes.
+#include "tree/wave.h"
+
+#include <stdlib.h>
+
+#include "sort/network.h"
+
+enum {
+  MOST_WANTED = 64, // beyond this, the leaves of one node give too loose a bound
+  MOST_BLOCKS = 64, // with points to gather, for one query
+  TAGS = MOST_BLOCKS * BLOCK,
+  MOST_MINIMA = 8 * VI_LANES,
+  WORD_RANGE = 1 << 25, // of the high words of sums: 32 octaves below the bound
+  WORD_SHIFT = 6,       // from that range to the 31 bits of a word
+  SEEDS_PER_WANTED = 4,
+  // From here on, the leaves near home give so loose a bound that it pays to spread twice, first to
+  // a fraction of it.
+  LEAST_REFINED_DIMS = 5,
+  CACHED_BYTES = 1 << 21, // a tree with more in its points needs prefetching...
+  VISITS_AHEAD = 8,       // ...this far down a list
+};
+#define REFINING_FRACTION 0.15
+// Under a bound this small, the steps of words may be finer than the floor of the margin.
+#define SMALLEST_STEPPED 0x1p-900
+#define INFINITE_WORD 0x7ff00000
+
+// A query's number in the wave in the upper half, and a node's number on its level in the lower.
+typedef uint64_t Visit;
+
+typedef struct {
+  Visit *items;
+  size_t count;
+} Visits;
+
+// A word is a point's sum, coarsened, with a *tag* in its lowest bits that says where it is here.
+typedef struct {
+  BlockValues sums[MOST_BLOCKS];
+  int32_t words[TAGS + VI_LANES];
+  int32_t positions[MOST_BLOCKS]; // of each block's first point
+} Gathered;
+
+typedef struct {
+  double bound; // -1 once the query is left
+  double radius;
+  size_t slot, home;
+  int32_t least_word;     // the high word that words count from
+  uint32_t blocks, count; // gathered
+} Member;
+
+struct Wave {
+  vd paths[MAX_HEIGHT][WAVE]; // the sums to the children of each node on the way home, by level
+  int32_t minima[WAVE][MOST_MINIMA];
+  Gathered gathered[WAVE];
+  Member members[WAVE];
+  size_t count;
+  uint32_t left;
+
+  void *memory;
+  Tree tree;
+  const Batch *batch;
+  const Request *request;
+  Collector *collector;
+  Screen screen;
+  size_t wanted;
+  bool uncached;
+  size_t share; // of a list of visits, for each query
+  Visit *lists[2];
+  double *queries;
+};
+
+Wave *wave_open(const Tree *tree, const Batch *batch, Collector *collector) {
+  if (collector->request->goal != NEAREST || collector->wanted > MOST_WANTED ||
+      collector->screen.fidelity != EXACT_SUMS || !tree->points.count)
+    return NULL;
+  size_t dims = tree->points.dims, share = (size_t)64 << LESSER(GREATER(dims, 3) - 2, 6);
+  // A call must stay short however wide the leaves are.
+  share = GREATER(LESSER(share, WORK_BUDGET / (dims * tree->leaf_size)), FANOUT);
+  size_t room = WAVE * share + 2 * FANOUT;
+  char *memory = malloc(CACHE_LINE + sizeof(Wave) + (2 * room + WAVE * dims) * sizeof(double));
+  if (!memory)
+    return NULL;
+  Wave *wave = (Wave *)(memory + CACHE_LINE - (uintptr_t)memory % CACHE_LINE);
+  wave->memory = memory;
+  wave->tree = *tree;
+  wave->batch = batch;
+  wave->request = collector->request;
+  wave->collector = collector;
+  wave->screen = collector->screen;
+  wave->wanted = collector->wanted;
+  wave->share = share;
+  wave->uncached = tree->points.count * dims * dtype_size(tree->points.dtype) > CACHED_BYTES;
+  wave->lists[0] = (Visit *)(wave + 1);
+  wave->lists[1] = wave->lists[0] + room;
+  wave->queries = (double *)(wave->lists[1] + room);
+  return wave;
+}
+
+void wave_close(Wave *wave) {
+  if (wave)
+    free(wave->memory);
+}
+
+INLINE size_t query_of(Visit visit) { return (size_t)(visit >> 32); }
+INLINE size_t node_of(Visit visit) { return (uint32_t)visit; }
+
+INLINE vd visits_to(size_t query, size_t parent, vd lanes) {
+  return vd_or(vd_set_bits((Visit)query << 32 | parent * FANOUT), lanes);
+}
+
+INLINE void leave(Wave *wave, size_t query) {
+  wave->left |= 1u << query;
+  wave->members[query].bound = -1;
+}
+
+// Returns false if a query is not finite.
+INLINE bool enlist(Wave *wave, size_t dims, size_t place) {
+  const Request *request = wave->request;
+  Batch batch = *wave->batch;
+  batch.queries.dims = dims;
+  for (size_t i = 0; i < wave->count; i++) {
+    size_t position = position_in(&batch, place + i), slot = slot_of(&batch, position);
+    if (batch.queries.dtype == FLOAT64)
+      read_point_as(&batch.queries, FLOAT64, position, wave->queries + i * dims);
+    else
+      read_point_as(&batch.queries, FLOAT32, position, wave->queries + i * dims);
+    double radius = request->radii[slot * request->radius_step];
+    wave->members[i] = (Member){.bound = INFINITY, .radius = radius, .slot = slot};
+    if (radius < 0)
+      wave->members[i].bound = -1;
+    else if (radius < INFINITY)
+      wave->members[i].bound =
+          bound_above(&wave->screen, sum_at_distance(&request->metric, &wave->screen, radius));
+  }
+  wave->left = 0;
+  return are_finite(wave->queries, wave->count * dims);
+}
+
+// Ordered queries and their results lie all over their arrays.
+INLINE void prefetch_for(const Wave *wave, size_t dims, size_t query, size_t place) {
+  const Batch *batch = wave->batch;
+  size_t k = wave->request->k, size = dims * dtype_size(batch->queries.dtype);
+  prefetch_bytes(wave->request->distances + wave->members[query].slot * k, k * sizeof(double));
+  prefetch_bytes(wave->request->indices + wave->members[query].slot * k, k * sizeof(intptr_t));
+  size_t later = place + WAVE + query;
+  if (batch->order && later < batch->queries.count)
+    prefetch_bytes((const char *)batch->queries.values + position_in(batch, later) * size, size);
+}
+
+// A node's boxes, or a leaf's first block.
+INLINE void prefetch_node(const Wave *wave, size_t dims, Node node) {
+  const Tree *tree = &wave->tree;
+  const char *start = node.level
+                          ? (const char *)boxes_of(tree, dims, node.level, node.number)
+                          : (const char *)block_at(tree, dims, node.number * tree->leaf_size);
+  bool narrow = !node.level && tree->points.dtype == FLOAT32;
+  for (size_t line = 0; line < dims; line++)
+    PREFETCH(start + line * CACHE_LINE);
+  for (size_t line = dims; !narrow && line < 2 * dims; line++)
+    PREFETCH(start + line * CACHE_LINE);
+}
+
+INLINE void prefetch_ahead(const Wave *wave, size_t dims, Visits visits, size_t i, int level) {
+  if (wave->uncached && i + VISITS_AHEAD < visits.count)
+    prefetch_node(wave, dims, (Node){level, node_of(visits.items[i + VISITS_AHEAD])});
+}
+
+// An absent child's box is infinitely far.
+INLINE vd sums_to_children(const Wave *wave, Form form, size_t query, Node node) {
+  const double *boxes = boxes_of(&wave->tree, form.dims, node.level, node.number);
+  vd sums = vd_set(0);
+  for (size_t axis = 0; axis < form.dims; axis++) {
+    vd point = vd_set(wave->queries[query * form.dims + axis]);
+    vd terms = least_term_from(form, &wave->screen, axis, extents_of_children(boxes, axis), point);
+    sums = axis ? add_terms(form, sums, terms) : terms;
+  }
+  return sums;
+}
+
+INLINE void descend(Wave *wave, Form form, size_t place) {
+  bool scattered = wave->batch->order || wave->batch->queries.rows;
+  for (int level = wave->tree.height; level; level--)
+    for (size_t i = 0; i < wave->count; i++) {
+      size_t *home = &wave->members[i].home;
+      vd sums = wave->paths[level - 1][i] = sums_to_children(wave, form, i, (Node){level, *home});
+      // No sum is the least if another thread put NaN in the data while the tree was built.
+      Lanes nearest = vd_le(sums, vd_set(vd_least(sums))) | 1u << (FANOUT - 1);
+      *home = LESSER(*home * FANOUT + lowest_bit(nearest), wave->tree.nodes_on[level - 1] - 1);
+      if (level == 2 && wave->uncached)
+        prefetch_node(wave, form.dims, (Node){1, *home});
+      if (level == 1 && scattered)
+        prefetch_for(wave, form.dims, i, place);
+    }
+}
+
+// Compares each lane with lane ^ flip, as network.h does for words.
+INLINE vd exchange_keys(vd keys, int flip) {
+  vd partners = vd_swap(keys, flip);
+  return vd_blend(flip >= 4   ? 0xf0
+                  : flip >= 2 ? 0xcc
+                              : 0xaa,
+                  vd_min(keys, partners), vd_max(keys, partners));
+}
+
+// Enough leaves of each home's node to hold a few times k points, the nearest ones.
+INLINE Visits leaves_near_home(Wave *wave) {
+  Visits visits = {wave->lists[0], 0};
+  size_t leaves = (SEEDS_PER_WANTED * wave->wanted - 1) / wave->tree.leaf_size + 1;
+  for (size_t i = 0; i < wave->count; i++) {
+    size_t home = wave->members[i].home, node = home / FANOUT;
+    if (leaves == 1) {
+      visits.items[visits.count++] = (Visit)i << 32 | home;
+      continue;
+    }
+    vd keys = exchange_keys(keys_of(wave->paths[0][i], lane_numbers(), FANOUT - 1), 1);
+    keys = exchange_keys(exchange_keys(keys, 3), 1);
+    keys = exchange_keys(exchange_keys(exchange_keys(keys, 7), 2), 1);
+    vd lanes = vd_and(keys, vd_set_bits(FANOUT - 1));
+    vd_store((double *)visits.items + visits.count, visits_to(i, node, lanes));
+    visits.count += LESSER(LESSER(leaves, FANOUT), wave->tree.nodes_on[0] - node * FANOUT);
+  }
+  return visits;
+}
+
+// The sums from a query to a block, and the lanes that hold points which it may find.
+INLINE Lanes measure(const Wave *wave, Form form, size_t query, size_t position,
+                     BlockValues *sums) {
+  const Points *points = &wave->tree.points;
+  measure_block(form, &wave->screen, block_at(&wave->tree, form.dims, position), points->dtype,
+                wave->queries + query * form.dims, 1, sums);
+  return first_lanes(points->count - position);
+}
+
+#define EACH_BLOCK(wave, visit, position)                                                          \
+  for (size_t position = node_of(visit) * (wave)->tree.leaf_size,                                  \
+              end_ = LESSER(position + (wave)->tree.leaf_size, (wave)->tree.points.count);         \
+       position < end_; position += BLOCK)
+
+// Keeps the least sum in each of a few dozen places. They belong to different points, so the k-th
+// least of them is a bound, and finding it costs little.
+INLINE void tighten(Wave *wave, Form form, Visits visits, size_t vectors) {
+  for (size_t i = 0; i < wave->count; i++)
+    for (size_t vector = 0; vector < vectors; vector++)
+      vi_store(wave->minima[i] + vector * VI_LANES, vi_set(INFINITE_WORD));
+  size_t vector = 0;
+  for (size_t i = 0; i < visits.count; i++)
+    EACH_BLOCK(wave, visits.items[i], position) {
+      size_t query = query_of(visits.items[i]);
+      prefetch_ahead(wave, form.dims, visits, i, 0);
+      BlockValues sums;
+      Lanes present = measure(wave, form, query, position, &sums);
+      present = unmasked(wave->request, vi_load(wave->tree.points.rows + position), present);
+      int32_t *minima = wave->minima[query] + vector * VI_LANES;
+      vi least = vi_min(vi_load(minima), vi_load_high_words((const int64_t *)&sums));
+      vi_store(minima, vi_blend(present, vi_load(minima), least));
+      vector = vector + 1 < vectors ? vector + 1 : 0;
+    }
+  for (size_t i = 0; i < wave->count; i++) {
+    int32_t *minima = wave->minima[i], word;
+    if (vectors > 1) {
+      word = select_word(minima, vectors * VI_LANES, wave->wanted - 1, minima);
+    } else if (wave->wanted > 1) {
+      vi_store(minima, sort_lanes(vi_load(minima)));
+      word = minima[wave->wanted - 1];
+    } else {
+      word = vi_least(vi_load(minima));
+    }
+    double bound = bound_above_word(&wave->screen, word);
+    wave->members[i].bound = LESSER(wave->members[i].bound, bound);
+  }
+}
+
+// Leaves the queries that have more than their share of a full list, and returns its new length.
+OUTLINE size_t shed(Wave *wave, Visits visits) {
+  size_t tallies[WAVE] = {0}, kept = 0;
+  for (size_t i = 0; i < visits.count; i++)
+    if (++tallies[query_of(visits.items[i])] > wave->share)
+      leave(wave, query_of(visits.items[i]));
+  for (size_t i = 0; i < visits.count; i++)
+    if (wave->members[query_of(visits.items[i])].bound >= 0)
+      visits.items[kept++] = visits.items[i];
+  return kept;
+}
+
+INLINE void append_children(Wave *wave, Visits *visits, size_t query, size_t node, Lanes chosen) {
+  vd_store_chosen((double *)visits->items + visits->count, visits_to(query, node, lane_numbers()),
+                  chosen);
+  visits->count += count_bits(chosen);
+  if (RARELY(visits->count > WAVE * wave->share))
+    visits->count = shed(wave, *visits);
+}
+
+// The leaves whose boxes are within a fraction of each query's bound.
+INLINE Visits spread(Wave *wave, Form form, double fraction) {
+  for (size_t i = 0; i < wave->count; i++)
+    if (RARELY(wave->members[i].bound == INFINITY))
+      leave(wave, i);
+  Visits visits = {NULL, 0};
+  for (int level = wave->tree.height; level; level--) {
+    Visits below = {wave->lists[level % 2], 0};
+    // The descent has already measured the nodes on the way home.
+    for (size_t i = 0; i < wave->count; i++) {
+      size_t child = wave->members[i].home >> 3 * (level - 1);
+      Lanes chosen = vd_le(wave->paths[level - 1][i], vd_set(wave->members[i].bound * fraction));
+      append_children(wave, &below, i, child / FANOUT,
+                      chosen & ~((Lanes)(level > 1) << child % FANOUT));
+    }
+    for (size_t i = 0; i < visits.count; i++) {
+      size_t query = query_of(visits.items[i]), node = node_of(visits.items[i]);
+      prefetch_ahead(wave, form.dims, visits, i, level);
+      vd sums = sums_to_children(wave, form, query, (Node){level, node});
+      append_children(wave, &below, query, node,
+                      vd_le(sums, vd_set(wave->members[query].bound * fraction)));
+    }
+    visits = below;
+  }
+  return visits;
+}
+
+INLINE void gather(Wave *wave, Form form, Visits visits) {
+  for (size_t i = 0; i < wave->count; i++)
+    wave->members[i].least_word =
+        (int32_t)(bits_of(fabs(wave->members[i].bound)) >> 32) + 64 - WORD_RANGE;
+  for (size_t i = 0; i < visits.count; i++)
+    EACH_BLOCK(wave, visits.items[i], position) {
+      size_t query = query_of(visits.items[i]);
+      prefetch_ahead(wave, form.dims, visits, i, 0);
+      Member *member = &wave->members[query];
+      Gathered *gathered = &wave->gathered[query];
+      const int32_t *rows = wave->tree.points.rows + position;
+      BlockValues sums;
+      Lanes chosen = measure(wave, form, query, position, &sums);
+      chosen = unmasked(wave->request, vi_load(rows), chosen & at_most(sums, member->bound));
+      PREFETCH(rows);
+
+      uint32_t block = member->blocks;
+      vi least = vi_set(member->least_word);
+      vi steps = vi_sub(vi_max(vi_load_high_words((const int64_t *)&sums), least), least);
+      vi words = vi_and(vi_shift_left(steps, WORD_SHIFT), vi_set(-TAGS));
+      vi_store_chosen(gathered->words + member->count,
+                      vi_or(words, vi_count_from((int32_t)block * BLOCK)), chosen);
+      gathered->sums[block] = sums;
+      gathered->positions[block] = (int32_t)position;
+      member->count += count_bits(chosen);
+      member->blocks = block + (chosen != 0);
+      if (RARELY(member->blocks == MOST_BLOCKS)) {
+        member->blocks = member->count = 0;
+        leave(wave, query);
+      }
+    }
+}
+
+INLINE size_t run_wave(Wave *wave, Form form, size_t place) {
+  if (RARELY(!enlist(wave, form.dims, place))) {
+    for (size_t i = 0; i < wave->count; i++)
+      leave(wave, i);
+    return 0;
+  }
+  descend(wave, form, place);
+  size_t vectors = (wave->wanted + wave->wanted / 4 - 1) / VI_LANES + 1;
+  Visits visits = leaves_near_home(wave);
+  for (bool refine = form.dims >= LEAST_REFINED_DIMS;; refine = false) {
+    if (vectors == 1)
+      tighten(wave, form, visits, 1);
+    else
+      tighten(wave, form, visits, vectors);
+    visits = spread(wave, form, refine ? REFINING_FRACTION : 1);
+    if (!refine)
+      break;
+    vectors = LESSER(2 * vectors, MOST_MINIMA / VI_LANES);
+  }
+  gather(wave, form, visits);
+  return (visits.count + wave->count) * (wave->tree.leaf_size / BLOCK);
+}
+
+INLINE int32_t position_of(const Gathered *gathered, size_t tag) {
+  return gathered->positions[tag / BLOCK] + (int32_t)(tag % BLOCK);
+}
+
+// Words that are two steps apart have sums more than the margin apart, unless those are tiny.
+INLINE bool steps_are_too_fine(const Member *member) { return member->bound < SMALLEST_STEPPED; }
+
+// Sorts the words, with INT32_MAX after the last. Where one untied word is all that is wanted, the
+// others are dropped.
+INLINE void sort_gathered(const Wave *wave, Member *member, int32_t *words) {
+  size_t count = member->count;
+  if (wave->wanted == 1 && count && count <= VI_LANES && !steps_are_too_fine(member)) {
+    vi all = vi_blend(first_lanes(count), vi_set(INT32_MAX), vi_load(words));
+    int32_t least = vi_least(all);
+    if (count_bits(vi_lt(vi_sub(all, vi_set(2 * TAGS)), vi_set(least))) == 1) {
+      words[0] = least;
+      words[1] = INT32_MAX;
+      member->count = 1;
+      return;
+    }
+  }
+  if (count) {
+    sort_words(words, count, words);
+    words[count] = INT32_MAX;
+  }
+}
+
+// Returns false, having perhaps written to the slot, if the words do not settle the order.
+INLINE bool report(const Wave *wave, size_t query, bool square_root) {
+  const Request *request = wave->request;
+  const Points *points = &wave->tree.points;
+  const Member *member = &wave->members[query];
+  const Gathered *gathered = &wave->gathered[query];
+  const double *sums = (const double *)gathered->sums;
+  bool tied = steps_are_too_fine(member) && member->count > 1;
+  // Untied, a query that is a row of the data finds that row first.
+  size_t own = request->skip == SKIP_OWN_ROW && member->count &&
+               (!request->mask || request->mask[member->slot]);
+  const int32_t *words = gathered->words + own;
+  size_t k = request->k, found = LESSER(member->count - own, k);
+  tied |= own && words[0] - words[-1] < 2 * TAGS;
+
+  double *distances = request->distances + member->slot * k;
+  intptr_t *indices = request->indices + member->slot * k;
+  for (size_t rank = 0; rank < found; rank++) {
+    size_t tag = (size_t)words[rank] % TAGS;
+    tied |= words[rank + 1] - words[rank] < 2 * TAGS;
+    distances[rank] = square_root ? sqrt(sums[tag]) : root_of(&request->metric, sums[tag]);
+    indices[rank] = points->rows[position_of(gathered, tag)];
+  }
+  size_t first = found ? (size_t)words[0] % TAGS : 0;
+  if (found && sums[first] < SMALLEST_ACCURATE_SUM)
+    distances[0] = distance_to(&request->metric, points, position_of(gathered, first),
+                               wave->queries + query * points->dims);
+  if (member->radius < INFINITY)
+    while (found && distances[found - 1] > member->radius)
+      found--;
+  for (size_t rank = found; RARELY(rank < k); rank++) {
+    distances[rank] = INFINITY;
+    indices[rank] = MISSING;
+  }
+  return !tied;
+}
+
+OUTLINE bool report_by_collector(const Wave *wave, size_t query) {
+  const Points *points = &wave->tree.points;
+  const Member *member = &wave->members[query];
+  const Gathered *gathered = &wave->gathered[query];
+  Collector *collector = wave->collector;
+  // After the k-th, a gap of two steps ends the points that could be tied with it.
+  const int32_t *words = gathered->words;
+  size_t count = steps_are_too_fine(member) ? member->count : LESSER(member->count, wave->wanted);
+  while (count < member->count && words[count] - words[count - 1] < 2 * TAGS)
+    count++;
+  if (count > wave->wanted + MOST_SURPLUS ||
+      collector_begin(collector, wave->queries + query * points->dims, member->slot) != SUCCESS)
+    return false;
+  for (size_t i = 0; i < count; i++) {
+    size_t tag = (size_t)words[i] % TAGS;
+    collector_add(collector, ((const double *)gathered->sums)[tag], position_of(gathered, tag));
+  }
+  return collector_finish(collector) == SUCCESS;
+}
+
+uint32_t search_wave(Wave *wave, size_t place, size_t count, size_t *work) {
+  wave->count = count;
+  WITH_FORM(&wave->screen, wave->tree.points.dims, form, *work += run_wave(wave, form, place));
+  for (size_t i = 0; i < count; i++)
+    sort_gathered(wave, &wave->members[i], wave->gathered[i].words);
+  bool square_root = wave->request->metric.root == SQUARE_ROOT;
+  for (size_t i = 0; i < count; i++)
+    if (!(wave->left >> i & 1) && !(square_root ? report(wave, i, true) : report(wave, i, false)) &&
+        !report_by_collector(wave, i))
+      leave(wave, i);
+  return wave->left;
+}

@@ -1,0 +1,98 @@
+"""What the tasks of a distributed search do. No task changes its arguments, as it may run again."""
+
+import threading
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from knnfast._base.checks import Points, as_mask, as_radii
+from knnfast._engines.protocol import Engine
+from knnfast._engines.settings import Settings
+from knnfast._parts import nearest as _merge
+from knnfast._parts.hits import Mask
+from knnfast._results import Neighbors
+
+
+class Shard:
+    """Consecutive rows of the data. Sent or spilled, it goes as points and is indexed on use."""
+
+    def __init__(self, settings: Settings, first_row: int, points: Points, mask: Mask) -> None:
+        self._settings, self._first_row, self._mask = settings, first_row, mask
+        self._held: Points | Engine = points
+        self._lock = threading.Lock()
+        self._size = max(points.nbytes, 5 * points.size) + 16 * len(points)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        held = self._held
+        points = held if isinstance(held, np.ndarray) else held.points()
+        return Shard, (self._settings, self._first_row, points, self._mask)
+
+    def __sizeof__(self) -> int:
+        """About what the engine takes. Dask weighs moving and spilling by it."""
+        return self._size
+
+    def engine(self, only_search: tuple[int, int] | None = None) -> Engine:
+        """``only_search`` is the number of queries and k, if the shard will meet no others."""
+        with self._lock:
+            if isinstance(self._held, np.ndarray):
+                points, settings = _aligned(self._held), self._settings
+                self._held = (
+                    settings.build_for(points, *only_search)
+                    if only_search
+                    else settings.build(points)
+                )
+            return self._held
+
+    def nearest(
+        self, block: ArrayLike | None, max_distance: ArrayLike, k: int, name: str, first_query: int
+    ) -> Neighbors:
+        """This shard's part of the answer to a block of queries, or to its own rows."""
+        engine, settings = self.engine(), self._settings
+        queries = None if block is None else settings.points(block, name, first_query)
+        radii = as_radii(max_distance, "max_distance", len(engine if queries is None else queries))
+        found = _merge.nearest_in_part(
+            engine, settings.measure, queries, k, radii, self._mask, settings.workers
+        )
+        _merge.renumber(found, self._first_row, settings.workers)
+        return found
+
+
+def as_declared(
+    chunk: Any, *awaited: object, shape: tuple[int, ...], name: str, place: tuple[int, ...]
+) -> Any:
+    if np.shape(chunk) != shape:
+        raise ValueError(
+            f"chunk {place} of {name} has shape {np.shape(chunk)}, but its Dask array declares "
+            f"{shape}; give it the true chunks, or call .compute_chunk_sizes() on it"
+        )
+    return chunk
+
+
+def index_shard(
+    block: ArrayLike,
+    mask: ArrayLike | None,
+    settings: Settings,
+    first_row: int,
+    only_search: tuple[int, int] | None = None,
+) -> Shard:
+    points = settings.points(block, "data", first_row)
+    shard = Shard(settings, first_row, points, None if mask is None else as_mask(mask, len(points)))
+    shard.engine(only_search)
+    return shard
+
+
+def merge(parts: list[Neighbors], workers: int | None) -> Neighbors:
+    best = Neighbors(parts[0].distances.copy(), parts[0].indices.copy())
+    for part in parts[1:]:
+        _merge.merge_into(best, Neighbors(*map(_aligned, part)), 0, workers)
+    return best
+
+
+def field_of(best: Neighbors, field: int) -> Points:
+    return _merge.finished(best)[field]
+
+
+def _aligned(array: Points) -> Points:
+    """An array that came over the network may start at any address."""
+    return np.require(array, requirements=["C", "A"])

@@ -1,0 +1,263 @@
+"""The points of an index as rows come and go.
+
+Updates only take note, and the next search does the building. New points become a segment, which
+absorbs the segments before it that are not much larger (Bentley and Saxe's logarithmic method).
+Removed points stay in their segments behind a mask. Segments are also merged, and removed points
+dropped, once searches have lost as much time to them as that takes. The clock so decides how the
+points are held, but never an answer.
+
+A point's *place* is its number among all that are held. Only a rebuild of everything drops points,
+so past the first segment each row is a fixed amount above its place.
+"""
+
+import os
+import threading
+import weakref
+from time import perf_counter
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from knnfast._base.checks import MOST_ROWS, Points
+from knnfast._base.names import Names
+from knnfast._engines.settings import Settings
+from knnfast._parts.snapshots import Rows, Segment, Segmented, Whole
+
+# A segment of this many values takes little longer to build than an empty one.
+FEW_VALUES = 2**11
+MOST_WAITING_BATCHES = 256
+# A segment is more than this many times the size of all after it. A higher ratio leaves fewer
+# segments to search, and indexes each point more often.
+GROWTH = 2
+# Asking one more segment about a query costs as much as indexing this many points, or more.
+POINTS_A_QUERY = 2
+
+
+class State(NamedTuple):
+    """Replaced in one step, so an update that is interrupted has happened wholly or not at all."""
+
+    segments: tuple[Segment, ...]
+    size: int  # live rows
+    held: int  # places
+    issued: int  # row numbers
+    waiting: tuple[Points, ...] = ()  # added, and in no segment yet
+    live: NDArray[np.bool_] | None = None  # by place; places past its end are live
+    leaving: Rows | None = None  # places that are removed, though `live` may not say so yet
+
+
+class Store:
+    def __init__(
+        self, settings: Settings, points: Points, rows: Rows | None = None, issued: int = 0
+    ) -> None:
+        self.settings = settings
+        self._locks: dict[int, threading.RLock] = {}
+        self._lent: weakref.ref[NDArray[np.bool_]] | None = None
+        self.state = self._built_whole(points, rows, issued or len(points))
+        # Searches take these without the lock. An update clears them before it does anything else.
+        self.ready: Whole | None = self._whole_view(self.state)
+        self._segmented: Segmented | None = None
+
+    @property
+    def _lock(self) -> "threading.RLock":
+        """One for each process, since a fork may come while another thread holds the parent's.
+
+        It is reentrant because a signal handler may save the index during an update.
+        """
+        return self._locks.setdefault(os.getpid(), threading.RLock())
+
+    def offer_names(self, names: Names) -> Names | None:
+        """Name the columns if nothing has yet, not even a row without names. Return their names."""
+        with self._lock:
+            if self.settings.names is None and not self.state.issued:
+                self.settings.names = names
+            return self.settings.names
+
+    def add(self, points: Points) -> int:
+        """Keep the points, which no one else may change, and return the first of their rows."""
+        with self._lock:
+            state, count = self._current(), len(points)
+            if state.size + count > MOST_ROWS:
+                raise ValueError(
+                    f"the index would have {state.size + count:,} points, "
+                    f"but the limit is {MOST_ROWS:,}"
+                )
+            if count:
+                if len(state.waiting) >= MOST_WAITING_BATCHES:
+                    state = self._settled(state)
+                segments, size, held, issued, waiting, live, _ = state
+                self.ready = self._segmented = None
+                self.state = State(
+                    segments, size + count, held + count, issued + count, (*waiting, points), live
+                )
+            return state.issued
+
+    def remove(self, rows: NDArray[np.integer]) -> None:
+        """Remove ascending, distinct rows, or none if any is not live."""
+        if not len(rows):
+            return
+        with self._lock:
+            state = self._current()
+            live = _covering(state)
+            places = _places_of(rows, state, live)
+            self.ready = self._segmented = None
+            if self._in_use(live) is not None:
+                live = live.copy()
+            self.state = state._replace(size=state.size - len(rows), live=live, leaving=places)
+
+    def view(self, queries: int = 0) -> Whole | Segmented:
+        """The rows as they are now, for a search with that many queries."""
+        view = self._segmented
+        if view is None or view.overdue:
+            if ready := self.ready:
+                return ready
+            with self._lock:
+                self._segmented = None
+                self.state = state = self._settled(self._current())
+                if _is_whole(state):
+                    return self.whole()
+                view = self._segmented = self._segmented_view(state)
+        return self.whole() if POINTS_A_QUERY * queries * view.extra_parts > view.size else view
+
+    def whole(self) -> Whole:
+        """The rows as they are now, in one engine."""
+        if view := self.ready:
+            return view
+        with self._lock:
+            self._segmented, state = None, self._current()
+            if not _is_whole(state):
+                self.state = state = self._rebuilt(state)
+            view = self.ready = self._whole_view(state)
+            return view
+
+    def contents(self) -> tuple[Points, Rows | None, int]:
+        """The live points, which are not to be changed; their rows if any was ever removed; and
+        the number of rows issued."""
+        with self._lock:
+            state = self._current()
+            return _live_points(state), _live_rows(state), state.issued
+
+    def rows(self) -> Rows:
+        with self._lock:
+            state = self._current()
+            rows = _live_rows(state)
+            return np.arange(state.size) if rows is None else rows.copy()
+
+    def _current(self) -> State:
+        state = self.state
+        if state.live is not None and state.leaving is not None:
+            state.live[state.leaving] = False
+            self.state = state = State(*state[:-1])
+        return state
+
+    def _in_use(self, live: NDArray[np.bool_]) -> NDArray[np.bool_] | None:
+        """The array through which searches read ``live``, if any search still has it."""
+        lent = self._lent() if self._lent else None
+        return lent if lent is not None and lent.base is live else None
+
+    def _segmented_view(self, state: State) -> Segmented:
+        lent = None
+        if state.live is not None and (lent := self._in_use(state.live)) is None:
+            lent = state.live.view()
+            self._lent = weakref.ref(lent)
+        return Segmented(state.segments, self.settings.measure, lent, state.size, state.issued)
+
+    def _whole_view(self, state: State) -> Whole:
+        first = state.segments[0]
+        rows = None if isinstance(first.rows, int) else first.rows
+        return Whole(first.engine, self.settings.measure, rows, state.issued)
+
+    def _settled(self, state: State) -> State:
+        """The same rows with none waiting, and with the segments merged that are due."""
+        segments, size, held, issued, waiting, live, _ = state
+        kept = _segments_to_keep(segments, held, FEW_VALUES // self.settings.dims)
+        if kept == 0 or held > 2 * size:
+            return self._rebuilt(state)
+        if waiting or kept < len(segments):
+            began, start = perf_counter(), segments[kept - 1].stop
+            points = _joined(segments[kept:], waiting)
+            engine = self.settings.build(points, segments[0].engine.algorithm)
+            last = Segment(engine, start, held, start + issued - held, perf_counter() - began)
+            segments = (*segments[:kept], last)
+        return State(segments, size, held, issued, (), None if live is None else _covering(state))
+
+    def _rebuilt(self, state: State) -> State:
+        began = perf_counter()
+        points, rows = _live_points(state), _live_rows(state)
+        rebuilt = self._built_whole(points, rows, state.issued)
+        rebuilt.segments[0].price = perf_counter() - began
+        return rebuilt
+
+    def _built_whole(self, points: Points, rows: Rows | None, issued: int) -> State:
+        began, size = perf_counter(), len(points)
+        engine = self.settings.build(points)
+        first = Segment(engine, 0, size, 0 if rows is None else rows, perf_counter() - began)
+        return State((first,), size, size, issued)
+
+
+def _is_whole(state: State) -> bool:
+    return state.segments[0].stop == state.held == state.size
+
+
+def _segments_to_keep(segments: tuple[Segment, ...], held: int, few_points: int) -> int:
+    """How many segments, from the first, need not be merged with the points after them."""
+    kept = next((n for n, each in enumerate(segments) if each.rent > each.price), len(segments))
+    while kept and (after := held - segments[kept - 1].stop):
+        size = segments[kept - 1].stop - segments[kept - 1].start
+        if size > few_points and size > GROWTH * after:
+            break
+        kept -= 1
+    return kept
+
+
+def _joined(segments: tuple[Segment, ...], waiting: tuple[Points, ...]) -> Points:
+    """NumPy's promotion between the kept dtypes loses nothing."""
+    parts = [each.engine.points() for each in segments if each.stop > each.start]
+    parts = [*parts, *waiting] or [segments[0].engine.points()]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def _live_points(state: State) -> Points:
+    points = _joined(state.segments, state.waiting)
+    return points if state.live is None else points.compress(_covering(state)[: state.held], 0)
+
+
+def _live_rows(state: State) -> Rows | None:
+    if state.size == state.issued:
+        return None
+    rows, first = np.arange(state.issued - state.held, state.issued), state.segments[0]
+    if not isinstance(first.rows, int):
+        rows[: first.stop] = first.rows
+    return rows if state.live is None else rows[_covering(state)[: state.held]]
+
+
+def _covering(state: State) -> NDArray[np.bool_]:
+    """``live`` with an entry for every place. It grows in steps, so that adding stays cheap."""
+    if state.live is not None and len(state.live) >= state.held:
+        return state.live
+    live = np.ones(state.held + state.held // 4 + 1, np.bool_)
+    if state.live is not None:
+        live[: len(state.live)] = state.live
+    return live
+
+
+def _places_of(given: NDArray[np.integer], state: State, live: NDArray[np.bool_]) -> Rows:
+    for row in int(given[0]), int(given[-1]):
+        if not 0 <= row < state.issued:
+            issued = f"rows 0 to {state.issued - 1}" if state.issued else "no rows"
+            raise ValueError(f"row {row} cannot be removed: the index has issued {issued}")
+    places = rows = given.astype(np.intp)
+    first = state.segments[0]
+    if isinstance(first.rows, int):
+        present = live[places]
+    else:
+        places = rows - (state.issued - state.held)
+        present = places >= first.stop
+        if not present[0] and first.stop:
+            older = rows[~present]
+            places[: len(older)] = found = first.rows[:-1].searchsorted(older)
+            present[: len(older)] = first.rows[found] == older
+        present &= live.take(places, mode="clip")
+    if not present.all():
+        raise ValueError(f"row {rows[present.argmin()]} has been removed already")
+    return places

@@ -1,0 +1,1 @@
+"""What is stored of an index, and the files that hold it."""

@@ -1,0 +1,122 @@
+"""What a saved or pickled index holds: its settings, points and row numbers, as named arrays.
+
+Loading builds the index again, so the engines' layouts are free to change and nothing stored can
+forge one. docs/updates.md describes each field.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from knnfast._base.checks import MOST_ROWS, Points, as_points
+from knnfast._base.metrics import check_domain
+from knnfast._base.names import Names
+from knnfast._engines.settings import Settings
+from knnfast._parts.snapshots import Rows
+
+Fields = Mapping[str, Any]
+
+FORMAT = 1
+MOST_ISSUED = 2**62  # leaves room to go on issuing rows
+BETWEEN_NAMES = b"\xff"  # the UTF-8 of no name holds this byte
+
+
+def pack(
+    settings: Settings, points: Points, rows: Rows | None = None, issued: int = 0
+) -> dict[str, Any]:
+    """The fields for some points. ``rows`` and ``issued`` are needed once a row was removed."""
+    periods = settings.measure.periods
+    return {
+        "knnfast_format": FORMAT,
+        # Early, so that damage which cuts the list of fields short also loses a required one.
+        **({} if settings.names is None else {"names": _encoded(settings.names)}),
+        "metric": settings.measure.name,
+        "p": settings.measure.p,
+        "algorithm": settings.algorithm,
+        "split": settings.split,
+        "leaf_size": min(settings.leaf_size or 0, MOST_ROWS),
+        "workers": min(settings.workers or 0, MOST_ROWS),
+        "boxsize": np.zeros(settings.dims) if periods is None else periods,
+        "points": points,
+        "rows": np.empty(0, np.int64) if rows is None else rows,
+        "rows_issued": issued or len(points),
+    }
+
+
+def check_format(fields: Fields) -> None:
+    if "knnfast_format" not in fields:
+        raise ValueError("it is not a knnfast index")
+    version = _field(fields, "knnfast_format", "i", 0).item()
+    if version > FORMAT:
+        raise ValueError(
+            f"it has format {version}, but this knnfast reads up to {FORMAT}; upgrade knnfast"
+        )
+    if version < 1:
+        raise ValueError(f"there is no format {version}")
+
+
+def unpack(fields: Fields) -> tuple[Settings, Points, Rows | None, int]:
+    """The arguments that `pack` was given, checked as strictly as a caller's."""
+    check_format(fields)
+    stored, boxsize = _field(fields, "points", "fu", 2), _field(fields, "boxsize", "f", 1)
+    # An entry for each column also keeps a file with no points from claiming any width it likes.
+    if len(boxsize) != stored.shape[1]:
+        raise ValueError(f"points has {stored.shape[1]} columns, but boxsize has {len(boxsize)}")
+    settings = Settings(
+        len(boxsize),
+        _field(fields, "metric", "U", 0).item(),
+        _field(fields, "p", "f", 0).item(),
+        _field(fields, "algorithm", "U", 0).item(),
+        _field(fields, "split", "U", 0).item(),
+        _field(fields, "leaf_size", "i", 0).item() or None,
+        boxsize if boxsize.any() else None,
+        _field(fields, "workers", "i", 0).item() or None,
+        _names(fields, len(boxsize)),
+    )
+    points = as_points(stored, "points")
+    # A pole that was added as float32 is a little past the pole once it is among float64 points.
+    with np.errstate(over="ignore"):
+        narrow = points.astype(np.float32) if settings.measure.name == "haversine" else points
+    check_domain(narrow, settings.measure, "points")
+    return settings, points, *_numbering(fields, len(points))
+
+
+def _encoded(names: Names) -> NDArray[np.uint8]:
+    joined = BETWEEN_NAMES.join(name.encode(errors="surrogatepass") for name in names)
+    return np.frombuffer(joined, np.uint8)
+
+
+def _names(fields: Fields, dims: int) -> Names | None:
+    if "names" not in fields:
+        for name in fields.keys() - {"points", "rows"}:
+            fields[name]  # reading it raises if this is "names" under a damaged name
+        return None
+    joined = _field(fields, "names", "u", 1).tobytes()
+    if (count := joined.count(BETWEEN_NAMES) + 1) != dims:
+        raise ValueError(f"points has {dims} columns, but names has {count}")
+    try:
+        return tuple(name.decode(errors="surrogatepass") for name in joined.split(BETWEEN_NAMES))
+    except UnicodeDecodeError:
+        raise ValueError("names is not UTF-8 text") from None
+
+
+def _numbering(fields: Fields, size: int) -> tuple[Rows | None, int]:
+    rows, issued = _field(fields, "rows", "i", 1), _field(fields, "rows_issued", "i", 0).item()
+    if not size <= issued <= MOST_ISSUED:
+        raise ValueError(f"rows_issued is {issued:,}, which cannot be right for {size:,} points")
+    if len(rows) != (expected := 0 if issued == size else size):
+        raise ValueError(f"rows has {len(rows):,} entries in place of {expected:,}")
+    if len(rows) and (rows[0] < 0 or int(rows[-1]) >= issued or (rows[1:] <= rows[:-1]).any()):
+        raise ValueError("rows must ascend, from 0 or more to below rows_issued")
+    return None if issued == size else rows.astype(np.intp), issued
+
+
+def _field(fields: Fields, name: str, kinds: str, ndim: int) -> NDArray[Any]:
+    if name not in fields:
+        raise ValueError(f"{name} is missing")
+    array = np.asarray(fields[name])
+    if array.dtype.kind not in kinds or array.ndim != ndim:
+        raise ValueError(f"{name} cannot have dtype {array.dtype} and shape {array.shape}")
+    return array
