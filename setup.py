@@ -25,13 +25,14 @@ CODE_TILE = "bytetile/code_tile"
 MODULES = {
     "base": ["metric/points"],
     "containers": [],
+    "hits": [],
     "labels": [],
     "merge": [],
     "pairwise": ["cdist/*", CODE_TILE, "metric/*"],
+    "ranges": ["tree/ranges_*", *COLLECTOR],
     "scan": ["scan/*", CODE_TILE, *COLLECTOR],
     "selection": ["select_k/*", "sort/*"],
-    "ranges": ["tree/*", *COLLECTOR],
-    "tree": ["tree/*", *COLLECTOR],
+    "tree": ["tree/split", "tree/fill", "tree/search", "tree/wave", *COLLECTOR],
     "vote": [],
 }
 

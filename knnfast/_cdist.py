@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from knnfast._base.checks import CHANGED, VALUES_A_PASS, Points, as_matrix, as_points, is_ready
 from knnfast._base.memory import require_memory
-from knnfast._base.metrics import check_domain, placed, resolve_metric
+from knnfast._base.metrics import check_domain, placed_for_reading, resolve_metric
 from knnfast._base.names import matched_pair
 from knnfast._base.threads import check_workers, run_chunks
-from knnfast._core.base import TOO_FAR, Measure
+from knnfast._core.base import TOO_FAR, Metric
 from knnfast._core.pairwise import Table, small_table
 
 ROWS_A_RECHECK = 1024  # whose table takes 8 MB
@@ -63,11 +63,11 @@ def cdist(
     >>> cdist([[0, 0]], [[3, 4]], "cityblock").tolist()
     [[7.0]]
     """
-    measure = resolve_metric(metric, p)
+    resolved = resolve_metric(metric, p)
     if workers is not None:
         check_workers(workers)
-    if out is None and (distances := small_table(measure, a, b)) is not None:
-        return _finite(distances) if measure.p < 1 else distances
+    if out is None and (distances := small_table(resolved, a, b)) is not None:
+        return _finite(distances) if resolved.p < 1 else distances
 
     if type(a) is not np.ndarray:
         a, b = matched_pair(a, b)
@@ -81,23 +81,23 @@ def cdist(
     else:
         _check_out(out, a, b)
 
-    if not (m and n) or measure.name == "haversine":
-        _check_values(a, b, measure)
+    if not (m and n) or resolved.definition.check:
+        _check_values(a, b, resolved)
     if not (m and n):
         return out
     try:
-        _fill(out, a, b, measure, workers)
+        _fill(out, a, b, resolved, workers)
     except OverflowError:
         pass
     else:
-        return _finite(out) if measure.p < 1 else out
+        return _finite(out) if resolved.p < 1 else out
     # The kernel spares itself a pass to check the values, so a bad one looks like an overflow.
-    _check_values(a, b, measure)
+    _check_values(a, b, resolved)
     # So does one that another thread has since overwritten. A true overflow recurs on copies.
-    for some_a in _copies(a, "a", measure):
-        for some_b in _copies(b, "b", measure):
+    for some_a in _copies(a, "a", resolved):
+        for some_b in _copies(b, "b", resolved):
             distances = np.empty((len(some_a), len(some_b)))
-            _fill(distances, some_a, some_b, measure, workers)
+            _fill(distances, some_a, some_b, resolved, workers)
             _finite(distances)
     raise RuntimeError(f"the values of a or b were {CHANGED}")
 
@@ -106,18 +106,18 @@ def _fill(
     out: NDArray[np.float64],
     a: NDArray[Any],
     b: NDArray[Any],
-    measure: Measure,
+    metric: Metric,
     workers: int | None,
 ) -> None:
-    table = Table(measure, _ready(a, "a", measure, workers), _ready(b, "b", measure, workers), out)
+    table = Table(metric, _ready(a, "a", metric, workers), _ready(b, "b", metric, workers), out)
     run_chunks(table.fill, table.patches, workers, table.seconds_a_patch)
 
 
-def _copies(matrix: NDArray[Any], name: str, measure: Measure) -> Iterator[Points]:
+def _copies(matrix: NDArray[Any], name: str, metric: Metric) -> Iterator[Points]:
     step = min(VALUES_A_PASS // matrix.shape[1] + 1, ROWS_A_RECHECK)
     for start in range(0, len(matrix), step):
         points = as_points(matrix[start : start + step].copy(), name, start)
-        check_domain(points, measure, name, start)
+        check_domain(points, metric, name, start)
         yield points
 
 
@@ -128,16 +128,16 @@ def _finite(distances: NDArray[np.float64]) -> NDArray[np.float64]:
     return distances
 
 
-def _ready(matrix: NDArray[Any], name: str, measure: Measure, workers: int | None) -> Points:
+def _ready(matrix: NDArray[Any], name: str, metric: Metric, workers: int | None) -> Points:
     points = matrix if is_ready(matrix) else as_points(matrix, name)
-    return placed(points, measure, workers) if measure.name == "haversine" else points
+    return placed_for_reading(points, metric, workers)
 
 
-def _check_values(a: NDArray[Any], b: NDArray[Any], measure: Measure) -> None:
+def _check_values(a: NDArray[Any], b: NDArray[Any], metric: Metric) -> None:
     step = VALUES_A_PASS // a.shape[1] + 1
     for name, matrix in ("a", a), ("b", b):
         for start in range(0, len(matrix), step):
-            check_domain(as_points(matrix[start : start + step], name, start), measure, name, start)
+            check_domain(as_points(matrix[start : start + step], name, start), metric, name, start)
 
 
 def _check_out(out: object, a: NDArray[Any], b: NDArray[Any]) -> None:

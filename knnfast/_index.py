@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -22,11 +23,14 @@ from knnfast._base.checks import (
 from knnfast._base.metrics import check_domain
 from knnfast._base.names import column_names, matched
 from knnfast._base.threads import check_workers
+from knnfast._engines.protocol import Order, Radii, Search
 from knnfast._engines.settings import Settings
-from knnfast._parts.snapshots import Segmented, Whole
+from knnfast._parts.snapshots import Snapshot
 from knnfast._parts.store import Store
 from knnfast._results import Hits, Neighbors
 from knnfast._saving.format import Fields, pack, unpack
+
+ORDERS: dict[str | None, Order] = {"distance": "by_distance", "row": "by_row"}
 
 
 class Index:
@@ -110,17 +114,17 @@ class Index:
     @property
     def metric(self) -> str:
         """The metric's name."""
-        return self._store.settings.measure.name
+        return self._store.settings.metric.name
 
     @property
     def p(self) -> float:
         """The metric's Minkowski exponent."""
-        return self._store.settings.measure.p
+        return self._store.settings.metric.p
 
     @property
     def algorithm(self) -> str:
         """The engine in use: "kd_tree" or "brute"."""
-        return self._store.view().engine.algorithm
+        return self._store.snapshot().algorithm
 
     @property
     def data(self) -> Points:
@@ -164,7 +168,7 @@ class Index:
         if array.ndim == 0:
             raise ValueError(f"points must be a point or an array of points, but is {points!r}")
         checked, single = as_queries(array, settings.dims, "points", private=True)
-        check_domain(checked, settings.measure, "points")
+        check_domain(checked, settings.metric, "points")
         offered = None if names or array is points else column_names(points)
         if offered and self._store.offer_names(offered) not in (None, offered):
             return self.add(points)  # another thread has just named the columns
@@ -233,16 +237,16 @@ class Index:
         >>> Index([[0], [1], [5]]).knn(k=1).indices.tolist()
         [[1], [0], [1]]
         """
-        workers = self._threads(workers)
+        if workers is not None:
+            check_workers(workers)
         if max_distance is None and mask is None and queries is not None:
             store = self._store
-            few = (store.ready or store.view()).nearest_to_few(store.settings.measure, queries, k)
-            if few is not None:
+            snapshot = store.ready or store.snapshot()
+            if (few := snapshot.nearest_to_few(store.settings.metric, queries, k)) is not None:
                 return tuple.__new__(Neighbors, few)  # half the time of Neighbors(*few)
-        view, points, single, count = self._prepare(queries)
-        k = as_k(k, view.size, points is None)
-        radii = math.inf if max_distance is None else as_radii(max_distance, "max_distance", count)
-        found = view.nearest(points, k, radii, _mask(mask, view), workers)
+        radii = math.inf if max_distance is None else max_distance
+        snapshot, search, single = self._search(queries, radii, mask, workers, "max_distance")
+        found = snapshot.nearest(search, as_k(k, snapshot.size, queries is None))
         return Neighbors(found.distances[0], found.indices[0]) if single else found
 
     def radius(
@@ -276,10 +280,8 @@ class Index:
         >>> hits.offsets.tolist(), hits.indices.tolist()
         ([0, 1, 3], [0, 1, 2])
         """
-        view, points, _, count = self._prepare(queries)
-        by_row = as_choice(order, "order", ("distance", "row")) == "row"
-        radii = as_radii(r, "r", count)
-        return view.within(points, radii, _mask(mask, view), self._threads(workers), by_row)
+        snapshot, search, _ = self._search(queries, r, mask, workers)
+        return snapshot.within(search, ORDERS[as_choice(order, "order", tuple(ORDERS))])
 
     def count(
         self,
@@ -296,9 +298,8 @@ class Index:
         >>> Index([[0], [2], [4]]).count([[0], [3]], 1).tolist()
         [1, 2]
         """
-        view, points, single, count = self._prepare(queries)
-        radii = as_radii(r, "r", count)
-        counts = view.count(points, radii, _mask(mask, view), self._threads(workers))
+        snapshot, search, single = self._search(queries, r, mask, workers)
+        counts = snapshot.count(search)
         return counts[0] if single else counts
 
     def pairs(
@@ -313,8 +314,8 @@ class Index:
         """
         if np.ndim(r):
             raise ValueError(f"r must be one number, but has shape {np.shape(r)}")
-        radius, view = float(as_radii(r, "r", 1)), self._store.whole()
-        return view.pairs(radius, _mask(mask, view), self._threads(workers))
+        snapshot, search, _ = self._search(None, r, mask, workers)
+        return snapshot.pairs(search)
 
     def box(
         self, low: ArrayLike, high: ArrayLike, *, mask: ArrayLike | None = None
@@ -326,7 +327,7 @@ class Index:
         >>> Index([[0, 0], [1, 2], [1, 3]]).box([0, 1], [1, 2]).tolist()
         [1]
         """
-        if self._store.settings.measure.periods is not None:
+        if self._store.settings.metric.periods is not None:
             raise ValueError("box is not defined on a periodic index, where a box could wrap")
         if names := self._store.settings.names:
             low, high = matched(low, names, "low"), matched(high, names, "high")
@@ -334,40 +335,33 @@ class Index:
         highs = as_floats(high, "high", self.dims, "column")
         if (lows > highs).any():
             raise ValueError(f"low is above high in column {np.argmax(lows > highs)}")
-        view = self._store.view()
-        return view.box(lows, highs, _mask(mask, view))
+        snapshot = self._store.snapshot()
+        shown = None if mask is None else as_mask(mask, snapshot.issued)
+        return snapshot.box(Search(self._store.settings.metric, None, mask=shown), lows, highs)
 
-    def _rows_within(self, queries: ArrayLike | None, r: ArrayLike, workers: int | None) -> Hits:
-        """As `radius` by row, but quicker, as the distances are left empty."""
-        _, points, _, count = self._prepare(queries)
-        radii, threads = as_radii(r, "r", count), self._threads(workers)
-        return self._store.whole().within(points, radii, None, threads, True, measured=False)
-
-    def _prepare(self, queries: ArrayLike | None) -> tuple[Whole | Segmented, Any, bool, int]:
-        """The rows to search, the checked queries, whether they were one 1-D point, and how many.
-
-        Only a `Whole` comes with None for the queries.
-        """
-        store = self._store
+    def _search(
+        self,
+        queries: ArrayLike | None,
+        r: ArrayLike,
+        mask: ArrayLike | None,
+        workers: int | None,
+        r_name: str = "r",
+        check_radii: Callable[[Any, str, int], Radii] = as_radii,
+    ) -> tuple[Snapshot, Search, bool]:
+        """The rows to search, the checked arguments, and whether the query was one 1-D point."""
+        store, settings = self._store, self._store.settings
+        workers = settings.workers if workers is None else check_workers(workers)
         if queries is None:
-            whole = store.whole()
-            return whole, None, False, whole.issued
-        if names := store.settings.names:
-            points, single = as_queries(matched(queries, names), store.settings.dims)
+            snapshot, points, single = store.whole(), None, False
         else:
-            points, single = as_queries(queries, store.settings.dims)
-        check_domain(points, store.settings.measure, "queries")
-        return store.ready or store.view(len(points)), points, single, len(points)
-
-    def _threads(self, workers: int | None) -> int | None:
-        return self._store.settings.workers if workers is None else check_workers(workers)
+            points, single = settings.queries(queries)
+            snapshot = store.ready or store.snapshot(len(points))
+        radii = check_radii(r, r_name, snapshot.issued if points is None else len(points))
+        shown = None if mask is None else as_mask(mask, snapshot.issued)
+        return snapshot, Search(settings.metric, points, radii, shown, workers), single
 
     def _fields(self) -> Fields:
         return pack(self._store.settings, *self._store.contents())
-
-
-def _mask(mask: ArrayLike | None, view: Whole | Segmented) -> NDArray[np.bool_] | None:
-    return None if mask is None else as_mask(mask, view.issued)
 
 
 def load(path: str | os.PathLike[str]) -> Index:

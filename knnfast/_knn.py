@@ -1,28 +1,23 @@
 """One search, from raw arrays to the answer."""
 
 import math
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from knnfast._base.checks import (
-    CHANGED,
-    VALUES_A_PASS,
-    Points,
-    as_k,
-    as_mask,
-    as_matrix,
-    as_queries,
-    as_radii,
-)
-from knnfast._base.metrics import check_domain
-from knnfast._base.names import column_names, matched
+from knnfast._base.checks import VALUES_A_PASS, as_k, as_mask, as_matrix, as_radii, is_ready
+from knnfast._base.names import column_names
+from knnfast._core.base import SuspectData
+from knnfast._engines.choose import best_algorithm
+from knnfast._engines.protocol import Search
 from knnfast._engines.scan import ScanEngine, scan_can_check
 from knnfast._engines.settings import Settings
-from knnfast._parts.hits import Mask, Radii, nearest
-from knnfast._parts.mapped import nearest_in_file
-from knnfast._parts.masked import hides_too_much, nearest_shown
+from knnfast._parts.mapped import fill_from_matrix
+from knnfast._parts.masked import fill_from_shown, shown_part
+from knnfast._parts.nearest import fill_nearest, room_for_neighbors
+from knnfast._parts.part import Part
 from knnfast._results import Neighbors
 
 
@@ -58,42 +53,47 @@ def knn(
     rows, dims = matrix.shape
     names = None if matrix is data else column_names(data)
     settings = Settings(dims, metric, p, algorithm, split, leaf_size, boxsize, workers, names)
-    if names:
-        queries = matched(queries, names)
-    asked, single = (None, False) if queries is None else as_queries(queries, dims)
-    if asked is not None:
-        check_domain(asked, settings.measure, "queries")
+    asked, single = (None, False) if queries is None else settings.queries(queries)
     count = rows if asked is None else len(asked)
     k = as_k(k, rows, asked is None)
     radii = math.inf if max_distance is None else as_radii(max_distance, "max_distance", count)
-    searched = None if mask is None else as_mask(mask, rows)
-    if isinstance(data, np.memmap) and algorithm != "kd_tree" and matrix.size > VALUES_A_PASS:
-        found = nearest_in_file(settings, matrix, asked, k, radii, searched)
+    shown = None if mask is None else as_mask(mask, rows)
+    search = Search(settings.metric, asked, radii, shown, settings.workers)
+    found = room_for_neighbors(count, k)
+    if matrix.size > VALUES_A_PASS and _scans_in_parts(settings, data, matrix, count, k):
+        fill_from_matrix(found, settings, matrix, search)
     else:
-        found = _nearest_in_memory(settings, matrix, asked, k, radii, searched)
+        _fill_from_points(found, settings, matrix, search)
     return Neighbors(found.distances[0], found.indices[0]) if single else found
 
 
-def _nearest_in_memory(
-    settings: Settings,
-    matrix: NDArray[Any],
-    queries: Points | None,
-    k: int,
-    radii: Radii,
-    mask: Mask,
-) -> Neighbors:
-    measure, workers = settings.measure, settings.workers
-    count = len(matrix if queries is None else queries)
-    if settings.algorithm != "kd_tree" and mask is None and scan_can_check(matrix, measure, count):
-        try:
-            scan = ScanEngine(matrix, measure, workers, count, unchecked=True)
-            return nearest(scan, measure, queries, k, radii, mask, workers)
-        except RuntimeError as error:
-            # So the scan reports a sum that is not finite. The full check then says why, if it can.
-            if not str(error).endswith(CHANGED):
-                raise
+def _scans_in_parts(
+    settings: Settings, data: ArrayLike, matrix: NDArray[Any], queries: int, k: int
+) -> bool:
+    """Whether a large matrix is scanned, and would have to be read into memory or converted."""
+    if settings.algorithm == "kd_tree":
+        return False
+    if isinstance(data, np.memmap):
+        return True
+    if is_ready(matrix) or matrix.dtype.kind == "O":
+        return False
+    return settings.algorithm == "brute" or (
+        best_algorithm(matrix, settings.metric, queries, k) == "brute"
+    )
+
+
+def _fill_from_points(
+    found: Neighbors, settings: Settings, matrix: NDArray[Any], search: Search
+) -> None:
+    (queries, k), metric = found.indices.shape, settings.metric
+    may_scan = settings.algorithm != "kd_tree" and search.mask is None
+    if may_scan and scan_can_check(matrix, metric, queries):
+        with suppress(SuspectData):  # the full check says what is wrong, if anything is
+            scan = ScanEngine(matrix, metric, queries=queries, unchecked=True)
+            fill_nearest(found, [Part(scan)], search)
+            return
     points = settings.points(matrix, "data")
-    if mask is not None and hides_too_much(mask, count):
-        return nearest_shown(points, measure, queries, k, radii, mask, workers)
-    engine = settings.build_for(points, count, k)
-    return nearest(engine, measure, queries, k, radii, mask, workers)
+    if shown := shown_part(points.__getitem__, search, found):
+        fill_from_shown(found, shown, points.__getitem__, search)
+    else:
+        fill_nearest(found, [Part(settings.build(points, queries=queries, k=k))], search)

@@ -28,7 +28,7 @@ except ModuleNotFoundError as error:
 from knnfast._base.checks import as_k, as_mask, as_matrix, as_queries, as_radii
 from knnfast._base.names import column_names, matched
 from knnfast._engines.settings import Settings
-from knnfast._parts import shards as _shards
+from knnfast._parts import shards as tasks
 
 __all__ = ["LazyNeighbors", "knn"]
 
@@ -101,14 +101,14 @@ def knn(
     token = tokenize(shards, blocks, queries is None, k, settings, radii, shown)
     graph: Graph = {}
     only_search = (len(blocks), k) if blocks.numblocks[0] == 1 else None
-    index_shard = partial(_shards.index_shard, settings=settings, only_search=only_search)
+    index_shard = partial(tasks.index_shard, settings=settings, only_search=only_search)
     indexes = _index_tasks(index_shard, shards, shown)
     if only_search is None:  # an index that is used once need never leave its task
         graph = {(f"knn_index-{token}", shard): task for shard, task in enumerate(indexes)}
         indexes = list(graph)
     answers, name = [], "data" if queries is None else "queries"
     for block, first_query in enumerate(_first_rows(blocks)):
-        search = partial(_shards.Shard.nearest, k=k, name=name, first_query=first_query)
+        search = partial(tasks.Shard.nearest, k=k, name=name, first_query=first_query)
         radius = radii if isinstance(radii, float) else (radii.name, block)
         parts: list[Hashable] = []
         for shard, index in enumerate(indexes):
@@ -144,7 +144,7 @@ def _add_merges(
         parts = [(*prefix, next(numbers)) if len(group) > 1 else group[0] for group in groups]
         for key, group in zip(parts, groups, strict=True):
             if len(group) > 1:
-                graph[key] = (_shards.merge, group, workers)
+                graph[key] = (tasks.merge, group, workers)
     return parts[0]
 
 
@@ -153,7 +153,7 @@ def _as_arrays(
 ) -> Iterator[da.Array]:
     for field, dtype in enumerate([np.float64, np.intp]):
         name = f"knn_{LazyNeighbors._fields[field]}-{token}"
-        layer = {(name, n, 0): (_shards.field_of, key, field) for n, key in enumerate(answers)}
+        layer = {(name, n, 0): (tasks.field_of, key, field) for n, key in enumerate(answers)}
         needs = {**shared.dependencies, name: {f"knn-{token}"}}
         graph = HighLevelGraph({**shared.layers, name: layer}, needs)
         yield da.Array(graph, name, chunks, meta=np.empty((0, 0), dtype))
@@ -192,7 +192,7 @@ def _with_sizes_checked(array: da.Array, name: str) -> da.Array:
     shapes = dict(zip(np.ndindex(array.numblocks), product(*array.chunks), strict=True))
     graph: Graph = {}
     for place, shape in shapes.items():
-        check = partial(_shards.as_declared, shape=shape, name=name, place=place)
+        check = partial(tasks.as_declared, shape=shape, name=name, place=place)
         graph[(checked, *place)] = (check, (array.name, *place))
     # Recutting passes over chunks that are declared empty, so the first with values waits for them.
     if filled := [(checked, *place) for place, shape in shapes.items() if all(shape)]:

@@ -152,6 +152,15 @@ def as_points(values: ArrayLike, name: str, first_row: int = 0, private: bool = 
     return points
 
 
+def check_unconverted(matrix: NDArray[Any], name: str) -> None:
+    """Raise what `as_points` would for a matrix of numbers, which is converted later in slabs."""
+    step = VALUES_A_PASS // (4 * matrix.shape[1]) + 1
+    for start in range(0, len(matrix), step):
+        some = _exactly(matrix[start : start + step], name, start)
+        if some.dtype.kind == "f" and not np.isfinite(some).all():
+            as_points(some, name, start)
+
+
 def kept_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """The smallest of the kernels' dtypes that holds every value of ``dtype``, else float64."""
     native = dtype.newbyteorder("=")
@@ -203,6 +212,20 @@ def as_queries(
     values: ArrayLike, dims: int, name: str = "queries", private: bool = False
 ) -> tuple[Points, bool]:
     """Checked queries, and whether they were one point given as a 1-D array."""
+    matrix, single = as_query_matrix(values, dims, name)
+    return as_points(matrix, name, private=private), single
+
+
+def as_searchable(matrix: NDArray[Any], name: str) -> NDArray[Any]:
+    """Checked points, or a large matrix that is checked but left for a search to convert."""
+    if matrix.size <= VALUES_A_PASS // 2 or matrix.dtype.kind == "O" or is_ready(matrix):
+        return as_points(matrix, name)
+    check_unconverted(as_matrix(matrix, name), name)
+    return matrix
+
+
+def as_query_matrix(values: ArrayLike, dims: int, name: str) -> tuple[NDArray[Any], bool]:
+    """As `as_queries`, but only their shape is checked."""
     array = as_array(values, name)
     if array.ndim == 0:
         hint = f"; for that many neighbours, write k={array}" if array.dtype.kind in "iu" else ""
@@ -212,7 +235,7 @@ def as_queries(
         got = f"is one point of {len(array)} values" if single else f"has {array.shape[1]} columns"
         hint = "; for several points on a line, use .reshape(-1, 1)" if single and dims == 1 else ""
         raise ValueError(f"{name} {got}, but the data has {dims} columns{hint}")
-    return as_points(array[None] if single else array, name, 0, private), single
+    return array[None] if single else array, single
 
 
 def as_floats(values: ArrayLike, name: str, length: int, each: str) -> NDArray[np.float64]:

@@ -1,93 +1,168 @@
-"""Metrics by name, and placing points in the coordinates where a metric measures them."""
+"""A record for each metric. Nothing else in the package knows a metric by its name."""
 
 import math
-from functools import partial
+from collections.abc import Callable
+from functools import lru_cache, partial
 from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from knnfast._base.checks import Points, as_choice, as_floats, refuse_first
+from knnfast._base.checks import VALUES_A_PASS, Points, as_choice, as_floats, refuse_first
 from knnfast._base.threads import run_chunks
-from knnfast._core.base import Measure, place_on_sphere
+from knnfast._core.base import Metric, place_on_sphere
 
-EXPONENTS = {
-    "euclidean": 2.0,
-    "sqeuclidean": 2.0,
-    "manhattan": 1.0,
-    "cityblock": 1.0,
-    "chebyshev": math.inf,
-    "minkowski": 2.0,
-    "cosine": 2.0,
-    "haversine": 2.0,
-}
-ON_SPHERE = ("cosine", "haversine")
 # A latitude may be past its pole by the rounding of float16. A map whose longitudes run from 0 to
 # 360 degrees may be padded by half a turn.
 LARGEST_ANGLES = np.array([math.pi / 2, 3 * math.pi]) * (1 + 2.0**-10)
-_BY_NAME: dict[str | None, Measure] = {}  # with no p given, for calls that take microseconds
 
 
-def resolve_metric(metric: str | None, p: float | None) -> Measure:
-    if p is not None or not (metric is None or type(metric) is str):
-        return _checked_measure(metric, p)
-    return _BY_NAME.get(metric) or _BY_NAME.setdefault(metric, _checked_measure(metric, None))
+def _lp_formula(p: float) -> tuple[str, str]:
+    if p == 2:
+        return "square", "square_root"
+    if p in (1, math.inf):
+        return "absolute" if p == 1 else "largest", "no_root"
+    return "whole_power" if p.is_integer() and p < 2**31 else "real_power", "pth_root"
 
 
-def _checked_measure(metric: str | None, p: float | None) -> Measure:
-    if metric is None:
-        metric = "euclidean" if p is None else "minkowski"
-    name = as_choice(metric, "metric", tuple(EXPONENTS))
+class Definition(NamedTuple):
+    name: str
+    p: float  # the exponent of its terms
+    takes_p: bool = False  # whether that is only a default
+    # From p, the power and the root, as _core/metric/ names them.
+    formula: Callable[[float], tuple[str, str]] = _lp_formula
+    is_squared: bool = False  # whether distances grow as the squares of lengths
+    # Raises for points outside the domain, given their name and the number of their first row.
+    check: Callable[[NDArray[Any], str, int], None] | None = None
+    # Maps points to the coordinates where they are measured, given the workers.
+    place: Callable[[Points, int | None], Points] | None = None
+    placed_dims: int | None = None  # if that changes the number of columns
+    # Whether placing only makes unit vectors, which the scan and cdist can do as they read.
+    directions: bool = False
+    # Each also screens by whatever suits the formula.
+    engines: tuple[str, ...] = ("kd_tree", "brute")
+
+
+def _unit_vectors(points: Points, workers: int | None) -> Points:
+    units = np.empty(points.shape)
+    work = partial(place_on_sphere, points, False, units)
+    run_chunks(work, len(points), workers, seconds=2e-9 * points.shape[1])
+    return units
+
+
+def _sphere_vectors(angles: Points, workers: int | None) -> Points:
+    units = np.empty((len(angles), 3))
+    run_chunks(partial(place_on_sphere, angles, True, units), len(angles), workers, seconds=3e-8)
+    return units
+
+
+def _check_angles(points: NDArray[Any], name: str, first_row: int) -> None:
+    if points.shape[1] != 2:
+        raise ValueError(
+            f"haversine needs 2 columns, latitude and longitude, but {name} has {points.shape[1]}"
+        )
+    if (beyond := np.abs(points, dtype=np.float64) > LARGEST_ANGLES).any():
+        fault = (
+            "a latitude beyond ±pi/2 or a longitude beyond ±3pi (haversine takes latitude "
+            "first, in radians: use np.radians on degrees)"
+        )
+        refuse_first(beyond, name, fault, first_row)
+
+
+DEFINITIONS = {
+    each.name: each
+    for each in [
+        Definition("euclidean", p=2),
+        Definition("sqeuclidean", p=2, formula=lambda _: ("square", "no_root"), is_squared=True),
+        Definition("manhattan", p=1),
+        Definition("chebyshev", p=math.inf),
+        Definition("minkowski", p=2, takes_p=True),
+        Definition(
+            "cosine",
+            p=2,
+            formula=lambda _: ("square", "halved"),
+            is_squared=True,
+            place=_unit_vectors,
+            directions=True,
+        ),
+        Definition(
+            "haversine",
+            p=2,
+            formula=lambda _: ("square", "arc"),
+            check=_check_angles,
+            place=_sphere_vectors,
+            placed_dims=3,
+        ),
+    ]
+}
+DEFINITIONS["cityblock"] = DEFINITIONS["manhattan"]
+
+
+def resolve_metric(
+    name: str | None, p: float | None = None, dims: int = 0, boxsize: ArrayLike | None = None
+) -> Metric:
+    """The metric for points of ``dims`` columns. Only a search needs to know those."""
+    if p is None and boxsize is None and (name is None or type(name) is str):
+        return _metric_named(name, dims)
+    return _checked_metric(name, p, dims, boxsize)
+
+
+@lru_cache
+def _metric_named(name: str | None, dims: int) -> Metric:
+    """Remembered for the calls that take microseconds."""
+    return _checked_metric(name, None, dims, None)
+
+
+def _checked_metric(
+    name: str | None, p: float | None, dims: int, boxsize: ArrayLike | None
+) -> Metric:
+    if name is None:
+        name = "euclidean" if p is None else "minkowski"
+    definition = DEFINITIONS[as_choice(name, "metric", tuple(DEFINITIONS))]
     if p is None:
-        p = EXPONENTS[name]
+        p = definition.p
     elif isinstance(p, bool) or not isinstance(p, Real):
         raise TypeError(f"p must be a number, but is {p!r}")
     elif not float(p) > 0:  # a fraction or a long double may round to 0
         raise ValueError(f"p must be above 0, but is {p}")
-    elif name != "minkowski" and p != EXPONENTS[name]:
+    elif not definition.takes_p and p != definition.p:
         raise ValueError(f"p={p} conflicts with metric={name!r}; use metric='minkowski' or omit p")
-    return Measure("manhattan" if name == "cityblock" else name, float(p))
+    periods = None if boxsize is None else _as_periods(boxsize, definition, dims)
+    return Metric(definition, float(p), dims, periods)
 
 
-def with_periods(measure: Measure, boxsize: ArrayLike | None, dims: int) -> Measure:
-    if boxsize is None:
-        return Measure("cosine", 2.0, dims=dims) if measure.name == "cosine" else measure
-    if measure.name in ON_SPHERE:
-        raise ValueError(f"boxsize works with the Lp metrics, not with metric={measure.name!r}")
+def _as_periods(
+    boxsize: ArrayLike, definition: Definition, dims: int
+) -> NDArray[np.float64] | None:
+    if definition.place:
+        raise ValueError(f"boxsize works with the Lp metrics, not with metric={definition.name!r}")
     periods = as_floats(boxsize, "boxsize", dims, "column")
     if not (np.isfinite(periods) & (periods >= 0)).all():
         raise ValueError(f"boxsize must be finite and not negative, but is {boxsize!r}")
     periods.flags.writeable = False
-    return Measure(measure.name, measure.p, periods) if periods.any() else measure
+    return periods if periods.any() else None
 
 
-def check_domain(points: Points, measure: Measure, name: str, first_row: int = 0) -> None:
-    """Refuse the points that the metric cannot measure."""
-    if measure.name == "haversine":
-        if points.shape[1] != 2:
-            raise ValueError(
-                "haversine needs 2 columns, latitude and longitude, "
-                f"but {name} has {points.shape[1]}"
-            )
-        if (beyond := np.abs(points) > LARGEST_ANGLES).any():
-            fault = (
-                "a latitude beyond ±pi/2 or a longitude beyond ±3pi (haversine takes latitude "
-                "first, in radians: use np.radians on degrees)"
-            )
-            refuse_first(beyond, name, fault, first_row)
+def check_domain(points: NDArray[Any], metric: Metric, name: str, first_row: int = 0) -> None:
+    """Refuse the finite points that the metric cannot measure."""
+    if check := metric.definition.check:
+        step = VALUES_A_PASS // points.shape[1] + 1
+        for start in range(0, max(len(points), 1), step):
+            check(points[start : start + step], name, first_row + start)
 
 
-def placed(points: Points, measure: Measure, workers: int | None) -> Points:
-    """The points as unit vectors or wrapped into the box, or else the same array."""
-    if measure.periods is not None:
-        return _wrapped(points, measure.periods)
-    if measure.name not in ON_SPHERE:
-        return points
-    from_angles = measure.name == "haversine"
-    units = np.empty((len(points), 3) if from_angles else points.shape)
-    work = partial(place_on_sphere, points, from_angles, units)
-    run_chunks(work, len(points), workers, 3e-8 if from_angles else 2e-9 * points.shape[1])
-    return units
+def placed(points: Points, metric: Metric, workers: int | None) -> Points:
+    """The points in the coordinates where they are measured, which may be the same array."""
+    if metric.periods is not None:
+        return _wrapped(points, metric.periods)
+    place = metric.definition.place
+    return points if place is None else place(points, workers)
+
+
+def placed_for_reading(points: Points, metric: Metric, workers: int | None) -> Points:
+    """The same for the scan and cdist, which make unit vectors themselves."""
+    return points if metric.definition.directions else placed(points, metric, workers)
 
 
 def _wrapped(points: Points, periods: NDArray[np.float64]) -> Points:

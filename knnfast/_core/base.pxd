@@ -18,23 +18,17 @@ cdef extern from "collect/request.h" nogil:
     ctypedef enum Power:
         SQUARE
         ABSOLUTE
-        LARGEST
-        WHOLE_POWER
-        REAL_POWER
 
     ctypedef enum Root:
-        NO_ROOT
-        SQUARE_ROOT
-        PTH_ROOT
-        HALVED
-        ARC
+        pass
 
-    ctypedef struct Metric:
+    ctypedef struct CMetric "Metric":
         Power power
         Root root
         double p
-        const double *periods
         size_t dims
+        const double *periods
+        bint directions
 
     ctypedef enum Goal:
         NEAREST
@@ -42,13 +36,11 @@ cdef extern from "collect/request.h" nogil:
         WITHIN
 
     ctypedef enum Skip:
-        SKIP_NOTHING
-        SKIP_OWN_ROW
-        SKIP_UP_TO_OWN_ROW
+        pass
 
-    ctypedef struct Request:
+    ctypedef struct CRequest "Request":
         Goal goal
-        Metric metric
+        CMetric metric
         size_t k
         const double *radii
         size_t radius_step
@@ -56,14 +48,14 @@ cdef extern from "collect/request.h" nogil:
         Skip skip
         double *distances
         intptr_t *indices
-        const intptr_t *offsets
-        bint by_row
+        void *list
 
     ctypedef enum Status:
         SUCCESS
         OUT_OF_MEMORY
         DISTANCE_OVERFLOW
         INPUT_CHANGED
+        SUSPECT_DATA
 
     ctypedef bint (*all_finite_function)(const Points *, size_t, size_t) noexcept
     all_finite_function all_finite_on(int target)
@@ -73,34 +65,34 @@ cdef extern from "collect/request.h" nogil:
 cdef int target() noexcept nogil
 cdef void *address(array) except? NULL
 cdef object aligned(size_t size)
+cdef bint read_dtype(const Py_buffer *view, Dtype *dtype) noexcept
 cdef Points points_of(array) except *
+cdef dict numbered(const char *names)
 cdef int check(Status status) except -1
 
 
-cdef class Measure:
-    cdef Metric metric
+cdef class Metric:
+    cdef CMetric c
+    cdef readonly object definition, periods
     cdef readonly str name
     cdef readonly double p
-    cdef readonly object periods
+    cdef readonly size_t dims
+    cdef bint tree_takes_raw_points, scan_takes_raw_points
 
 
-cdef class Search:
-    cdef Request request
+cdef class Request:
+    cdef CRequest c
     cdef double radius
-    cdef readonly Measure measure
-    cdef readonly str goal, skip
-    cdef readonly size_t k
-    cdef readonly bint by_row
-    cdef readonly object radii, mask, distances, indices, offsets
+    cdef tuple arguments
 
 
 cdef class SmallSearch:
-    cdef Request request
+    cdef CRequest request
     cdef Points queries
     cdef object given
     cdef tuple found
 
 
 cdef SmallSearch small_search(
-    Measure measure, queries, k, size_t rows, size_t dims, size_t most_queries=*
+    Metric metric, queries, k, size_t rows, size_t dims, size_t most_queries=*
 )

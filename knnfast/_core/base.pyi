@@ -3,6 +3,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from knnfast._base.metrics import Definition
+
 TOO_FAR: str
 TARGETS: tuple[str, ...]
 
@@ -14,35 +16,31 @@ def place_on_sphere(
     array: NDArray[Any], from_angles: bool, units: NDArray[np.float64], start: int, stop: int
 ) -> None: ...
 
-class Measure:
+class SuspectData(Exception): ...
+
+class Metric:
+    definition: Definition
     name: str
     p: float
+    dims: int
     periods: NDArray[np.float64] | None
     def __init__(
-        self, name: str, p: float, periods: NDArray[np.float64] | None = None, dims: int = 0
+        self,
+        definition: Definition,
+        p: float,
+        dims: int,
+        periods: NDArray[np.float64] | None = None,
     ) -> None: ...
 
-class Search:
-    goal: Literal["nearest", "count", "within"]
-    skip: Literal["own", "up_to_own"] | None
-    measure: Measure
-    k: int
-    by_row: bool
-    radii: float | NDArray[np.float64]
-    mask: NDArray[np.bool_] | None
-    distances: NDArray[np.float64] | None
-    indices: NDArray[np.intp]
-    offsets: NDArray[np.intp] | None
+class Request:
     def __init__(
         self,
         goal: Literal["nearest", "count", "within"],
-        measure: Measure,
-        indices: NDArray[np.intp],
-        distances: NDArray[np.float64] | None = None,
-        k: int = 0,
-        radii: float | NDArray[np.float64] = ...,
-        mask: NDArray[np.bool_] | None = None,
-        skip: Literal["own", "up_to_own"] | None = None,
-        offsets: NDArray[np.intp] | None = None,
-        by_row: bool = False,
+        metric: Metric,
+        *,
+        radii: float | NDArray[np.float64],
+        mask: NDArray[np.bool_] | None,
+        skip: Literal["skip_nothing", "skip_own_row", "skip_up_to_own_row"],
+        indices: NDArray[np.intp] | None,
+        distances: NDArray[np.float64] | None,
     ) -> None: ...

@@ -1,14 +1,15 @@
-"""What every binding shares: the target, arrays as pointers, and a search's request."""
+"""What every binding shares: the target, arrays as pointers, and a metric and a request."""
 
 from cpython.buffer cimport (
     PyBUF_C_CONTIGUOUS,
+    PyBUF_FORMAT,
     PyBUF_SIMPLE,
     PyBUF_STRIDES,
     PyBuffer_IsContiguous,
     PyBuffer_Release,
     PyObject_GetBuffer,
 )
-from libc.math cimport INFINITY, floor
+from libc.math cimport INFINITY
 
 from numpy import array as new_array, dtype, empty, intp, ndarray, uint8, zeros
 
@@ -18,11 +19,22 @@ cdef extern from "platform/cpu.h" nogil:
     int best_target()
 
 
+cdef extern from "collect/request.h" nogil:
+    const char *POWER_NAMES
+    const char *ROOT_NAMES
+    const char *GOAL_NAMES
+    const char *SKIP_NAMES
+
+
 cdef extern from "metric/points.h" nogil:
     ctypedef void (*placing_function)(const Points *, size_t, size_t, double *) noexcept
     double coordinate(const Points *, size_t, size_t)
     placing_function unit_vectors_on(int target)
     placing_function sphere_vectors_on(int target)
+
+
+class SuspectData(Exception):
+    """A scan of unchecked data met a sum that is not finite."""
 
 
 TOO_FAR = "a distance is too large for float64; rescale the data"
@@ -64,22 +76,44 @@ cdef object aligned(size_t size):
     return memory[-<size_t>address(memory) % CACHE_LINE:]
 
 
+cdef bint read_dtype(const Py_buffer *view, Dtype *dtype) noexcept:
+    """Whether the kernels have the buffer's dtype, aligned and in native byte order."""
+    cdef char code = 0 if view.format[1] else view.format[0]
+    if code == b"d":
+        dtype[0] = FLOAT64
+    elif code == b"f":
+        dtype[0] = FLOAT32
+    elif code == b"e":
+        dtype[0] = FLOAT16
+    elif code == b"B":
+        dtype[0] = UINT8
+    else:
+        return False
+    return True
+
+
 cdef Points points_of(array) except *:
     """The points of a checked matrix that the caller keeps alive."""
     cdef Py_buffer view
     cdef Points points
-    PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS)
-    points.values = view.buf
-    points.dtype = (
-        FLOAT64 if view.itemsize == 8
-        else FLOAT32 if view.itemsize == 4
-        else FLOAT16 if view.itemsize == 2
-        else UINT8
-    )
-    points.count, points.dims = view.shape[0], view.shape[1]
-    points.rows = NULL
+    PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT)
+    cdef bint readable = view.ndim == 2 and read_dtype(&view, &points.dtype)
+    if readable:
+        points.values, points.rows = view.buf, NULL
+        points.count, points.dims = view.shape[0], view.shape[1]
     PyBuffer_Release(&view)
+    if not readable:
+        raise TypeError(f"the kernels cannot read {array.ndim}-D points of dtype {array.dtype}")
     return points
+
+
+cdef dict numbered(const char *names):
+    """The values of a C enum by their names, in lower case. An unknown name is a KeyError."""
+    return {name: value for value, name in enumerate(names.decode().lower().split())}
+
+
+cdef dict POWERS = numbered(POWER_NAMES), ROOTS = numbered(ROOT_NAMES)
+cdef dict GOALS = numbered(GOAL_NAMES), SKIPS = numbered(SKIP_NAMES)
 
 
 cdef int check(Status status) except -1:
@@ -89,6 +123,9 @@ cdef int check(Status status) except -1:
         raise OverflowError(TOO_FAR)
     if status == INPUT_CHANGED:
         raise RuntimeError("the queries, radii or mask were changed during the search")
+    if status == SUSPECT_DATA:
+        raise SuspectData
+    assert status == SUCCESS
     return 0
 
 
@@ -128,65 +165,39 @@ def place_on_sphere(array, bint from_angles, units, size_t start, size_t stop):
             unit_vectors_on(current_target)(&points, start, stop, out)
 
 
-cdef class Measure:
-    """A metric as the kernels take it."""
+cdef class Metric:
+    """A metric's record, with its parameters."""
 
-    def __init__(self, str name, double p, periods=None, size_t dims=0):
-        self.name, self.p, self.periods = name, p, periods
-        self.metric.p, self.metric.dims = p, dims
-        self.metric.periods = <const double *>address(periods)
-        if p == 1 or p == INFINITY:
-            self.metric.power = ABSOLUTE if p == 1 else LARGEST
-            self.metric.root = NO_ROOT
-        elif p == 2:
-            self.metric.power = SQUARE
-            self.metric.root = (
-                NO_ROOT if name == "sqeuclidean"
-                else HALVED if name == "cosine"
-                else ARC if name == "haversine"
-                else SQUARE_ROOT
-            )
-        else:
-            self.metric.power = WHOLE_POWER if p == floor(p) and p < 2.0**31 else REAL_POWER
-            self.metric.root = PTH_ROOT
+    def __init__(self, definition, double p, size_t dims, periods=None):
+        self.definition, self.name = definition, definition.name
+        self.p, self.dims, self.periods = p, dims, periods
+        power, root = definition.formula(p)
+        self.c.power, self.c.root = <Power><int>POWERS[power], <Root><int>ROOTS[root]
+        self.c.p, self.c.dims = p, dims
+        self.c.periods = <const double *>address(periods)
+        self.c.directions = definition.directions
+        self.tree_takes_raw_points = definition.place is None and definition.check is None
+        self.scan_takes_raw_points = self.tree_takes_raw_points or definition.directions
 
 
-cdef class Search:
-    """A request, with the arrays that it reads and fills. request.h explains the fields."""
+cdef class Request:
+    """collect/request.h explains the fields. This keeps the arrays alive."""
 
     def __init__(
-        self,
-        str goal,
-        Measure measure not None,
-        indices,
-        distances=None,
-        size_t k=0,
-        radii=INFINITY,
-        mask=None,
-        str skip=None,
-        offsets=None,
-        bint by_row=False,
+        self, str goal, Metric metric not None, *, radii, mask, str skip, indices, distances
     ):
-        self.goal, self.measure, self.k, self.radii, self.mask = goal, measure, k, radii, mask
-        self.distances, self.indices, self.offsets, self.skip = distances, indices, offsets, skip
-
-        cdef Request *request = &self.request
-        request.goal = NEAREST if goal == "nearest" else COUNT if goal == "count" else WITHIN
-        request.metric = measure.metric
-        request.k = k
+        self.arguments = metric, radii, mask, indices, distances
+        self.c.goal, self.c.skip = <Goal><int>GOALS[goal], <Skip><int>SKIPS[skip]
+        self.c.metric = metric.c
+        self.c.k = indices.shape[1] if self.c.goal == NEAREST else 0
         if isinstance(radii, float):
             self.radius = radii
-            request.radii, request.radius_step = &self.radius, 0
+            self.c.radii, self.c.radius_step = &self.radius, 0
         else:
-            request.radii, request.radius_step = <const double *>address(radii), 1
-        request.mask = <const uint8_t *>address(mask)
-        request.skip = (
-            SKIP_NOTHING if skip is None else SKIP_OWN_ROW if skip == "own" else SKIP_UP_TO_OWN_ROW
-        )
-        request.distances = <double *>address(distances)
-        request.indices = <intptr_t *>address(indices)
-        request.offsets = <const intptr_t *>address(offsets)
-        request.by_row = self.by_row = by_row
+            self.c.radii, self.c.radius_step = <const double *>address(radii), 1
+        self.c.mask = <const uint8_t *>address(mask)
+        self.c.distances = <double *>address(distances)
+        self.c.indices = <intptr_t *>address(indices)
 
 
 cdef enum:
@@ -217,12 +228,12 @@ cdef bint inside_box(const Points *points, const double *periods) noexcept:
 
 
 cdef SmallSearch small_search(
-    Measure measure, queries, k, size_t rows, size_t dims, size_t most_queries=64
+    Metric metric, queries, k, size_t rows, size_t dims, size_t most_queries=64
 ):
     """The short way in for a call whose checks would cost more than its search.
 
-    It gives None for anything that needs converting, wrapping or an error message. Queries for
-    cosine and haversine are not yet placed, nor checked for the metric.
+    It gives None for anything that needs converting, wrapping or an error message. The caller
+    sees to it that the metric takes raw points.
     """
     if (type(queries) is list or type(queries) is tuple) and <size_t>len(queries) == dims:
         queries = new_array(queries, F64) if plain_numbers(queries) else None
@@ -252,14 +263,14 @@ cdef SmallSearch small_search(
         points.values = address(queries)
     if not all_finite_on(current_target)(&points, 0, points.count):
         return None
-    if measure.metric.periods and not inside_box(&points, measure.metric.periods):
+    if metric.c.periods and not inside_box(&points, metric.c.periods):
         return None
 
     cdef SmallSearch search = SmallSearch.__new__(SmallSearch)  # its request starts as zeros
     shape = k if ndim == 1 else (points.count, k)
     distances, indices = search.found = empty(shape), empty(shape, INTP)
     search.given, search.queries = queries, points
-    search.request.goal, search.request.metric, search.request.k = NEAREST, measure.metric, k
+    search.request.goal, search.request.metric, search.request.k = NEAREST, metric.c, k
     search.request.radii = &NO_RADIUS
     search.request.distances = <double *>address(distances)
     search.request.indices = <intptr_t *>address(indices)

@@ -9,18 +9,11 @@ through a result that can hold no cycle.
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.list cimport PyList_New, PyList_SET_ITEM
-from cpython.object cimport PyObject, PyObject_Hash
+from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF
 
 
 cdef extern from "Python.h":
-    ctypedef struct setentry:
-        pass
-
-    ctypedef struct PySetObject:
-        Py_ssize_t mask
-        setentry *table
-
     bint PyGC_Disable()
     bint PyGC_Enable()
     void PyObject_GC_UnTrack(void *)
@@ -35,27 +28,6 @@ cdef enum:
     AHEAD = 16  # items between fetching and using
     BETWEEN_SIGNAL_CHECKS = 1024
     USES_WORTH_SHARING = 2  # of each row, on average
-    POOL = 1 << 14  # the bytes that CPython's allocator takes at a time for objects of one size
-    CACHE_LINE = 64
-    SERVED_BEFORE_FETCHING = 12  # a pool with fewer places free is not worth it
-
-
-cdef struct Pool:
-    size_t number, served
-
-
-cdef inline void fetch_pool(made, Pool *latest) noexcept:
-    """Fetch all the memory around a new object, once a few have come from there in a row.
-
-    A pool that an earlier set has left hands out its memory in random order.
-    """
-    cdef size_t number = <size_t><void *>made // POOL
-    cdef int line
-    latest.served = latest.served + 1 if number == latest.number else 0
-    latest.number = number
-    if latest.served == SERVED_BEFORE_FETCHING:
-        for line in range(POOL // CACHE_LINE):
-            PREFETCH(<void *>(number * POOL + line * CACHE_LINE))
 
 
 @cython.final
@@ -68,7 +40,6 @@ cdef class Numbers:
     cdef void **shared  # its items, or NULL
     cdef object first  # of the latest pair
     cdef Py_ssize_t first_row
-    cdef Pool pool_of_ints, pool_of_pairs
 
     def __cinit__(self, const Py_ssize_t[:] rows, Py_ssize_t limit):
         self.rows, self.count, self.first_row = rows, rows.shape[0], -1
@@ -80,9 +51,7 @@ cdef class Numbers:
     cdef inline object of(self, Py_ssize_t row):
         if self.shared:
             return <object>self.shared[row]
-        cdef object number = row
-        fetch_pool(number, &self.pool_of_ints)
-        return number
+        return row
 
     cdef inline object at(self, Py_ssize_t place):
         if self.shared and place + 2 * AHEAD < self.count:
@@ -98,7 +67,6 @@ cdef class Numbers:
             self.first, self.first_row = self.of(first_row), first_row
         pair = self.first, self.at(place)
         PyObject_GC_UnTrack(<void *>pair)
-        fetch_pool(pair, &self.pool_of_pairs)
         return pair
 
 
@@ -129,19 +97,7 @@ def as_set(const Py_ssize_t[:] firsts, seconds, Py_ssize_t limit):
     """The set of pairs of rows below ``limit``."""
     cdef Numbers numbers = Numbers(seconds, limit)
     cdef Py_ssize_t place
-    cdef set pairs = set()
-    cdef const PySetObject *hashed = <PySetObject *><void *>pairs
-    cdef list waiting = []
-    for place in range(numbers.count):
-        pair = numbers.pair(firsts[place], place)
-        PREFETCH(hashed.table + (PyObject_Hash(pair) & hashed.mask))
-        if place < AHEAD:
-            waiting.append(pair)
-        else:
-            pairs.add(waiting[place % AHEAD])
-            waiting[place % AHEAD] = pair
-    pairs.update(waiting)
-    return pairs
+    return {numbers.pair(firsts[place], place) for place in range(numbers.count)}
 
 
 def fill_dict(dict entries not None, const Py_ssize_t[:] firsts, seconds, values, Py_ssize_t limit):

@@ -1,9 +1,10 @@
-"""Merging the nearest rows found in parts of the data. _merge.py explains the arguments."""
+"""Merging the nearest rows found in parts of the data. _parts/ explains the arguments."""
 
 from libc.math cimport INFINITY
 from libc.stdint cimport intptr_t
+from libc.stdlib cimport free, realloc
 
-from knnfast._core.base cimport address
+from knnfast._core.base cimport OUT_OF_MEMORY, address, check
 
 
 cdef struct Ranking:
@@ -34,11 +35,15 @@ cdef inline Ranking from_slot(Ranking ranking, size_t slot) noexcept nogil:
     return Ranking(ranking.distances + slot, ranking.indices + slot, ranking.k)
 
 
+cdef inline intptr_t row_of(intptr_t index, Numbering numbering) noexcept nogil:
+    return numbering.rows[index] if numbering.rows else numbering.first_row + index
+
+
 cdef inline intptr_t row_at(Ranking part, size_t slot, Numbering numbering) noexcept nogil:
     cdef intptr_t index = part.indices[slot]
     if part.distances[slot] == INFINITY:  # the index is a marker, not a row
         return index
-    return numbering.rows[index] if numbering.rows else numbering.first_row + index
+    return row_of(index, numbering)
 
 
 cdef inline bint beats(
@@ -89,24 +94,53 @@ def renumber(found, rows, size_t start, size_t stop):
             ranking.indices[slot] = row_at(ranking, slot, numbering)
 
 
-def merge_hits(hits, filled, part, rows, bint by_row, size_t start, size_t stop):
-    """Add a part's hits to the `filled` hits that each query has so far."""
-    cdef Ranking into = ranking_of((hits.distances, hits.indices))
-    cdef Ranking other = ranking_of((part.distances, part.indices))
-    cdef const intptr_t *offsets = <const intptr_t *>address(hits.offsets)
-    cdef const intptr_t *sources = <const intptr_t *>address(part.offsets)
-    cdef intptr_t *counts = <intptr_t *>address(filled)
+def renumber_flat(indices, rows, size_t start, size_t stop):
+    cdef intptr_t *values = <intptr_t *>address(indices)
     cdef Numbering numbering = numbering_of(rows)
-    cdef size_t query, settled, taken
+    cdef size_t i
     with nogil:
-        for query in range(start, stop):
-            settled = counts[query] if by_row else 0
-            taken = sources[query + 1] - sources[query]
-            interleave(
-                from_slot(into, offsets[query] + settled),
-                counts[query] - settled,
-                from_slot(other, sources[query]),
-                taken,
-                numbering,
-            )
-            counts[query] += taken
+        for i in range(start, stop):
+            values[i] = row_of(values[i], numbering)
+
+
+def join_hits(
+    indices, distances, starts, middles, stops, rows, size_t first_query, size_t last_query
+):
+    """Renumber each query's hits from its middle on, and merge them by distance with those before.
+
+    Without ``distances``, they stay where they are.
+    """
+    cdef Ranking hits = Ranking(<double *>address(distances), <intptr_t *>address(indices), 0)
+    cdef const intptr_t *start = <const intptr_t *>address(starts)
+    cdef const intptr_t *middle = <const intptr_t *>address(middles)
+    cdef const intptr_t *stop = <const intptr_t *>address(stops)
+    cdef Numbering numbering = numbering_of(rows), as_they_are = Numbering(NULL, 0)
+    cdef Ranking later = Ranking(NULL, NULL, 0)  # a copy, with room for k
+    cdef size_t query, i, count
+    cdef void *room
+    try:
+        with nogil:
+            for query in range(first_query, last_query):
+                count = max(stop[query] - middle[query], 0)
+                for i in range(middle[query], middle[query] + count):
+                    hits.indices[i] = row_of(hits.indices[i], numbering)
+                if not hits.distances or not count or middle[query] <= start[query]:
+                    continue
+                if count > later.k:
+                    room = realloc(later.distances, count * (sizeof(double) + sizeof(intptr_t)))
+                    if not room:
+                        with gil:
+                            check(OUT_OF_MEMORY)
+                    later = Ranking(<double *>room, <intptr_t *>(<double *>room + count), count)
+                for i in range(count):
+                    later.distances[i] = hits.distances[middle[query] + i]
+                    later.indices[i] = hits.indices[middle[query] + i]
+                interleave(
+                    from_slot(hits, start[query]),
+                    middle[query] - start[query],
+                    later,
+                    count,
+                    as_they_are,
+                )
+    finally:
+        free(later.distances)

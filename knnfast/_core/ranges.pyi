@@ -1,47 +1,44 @@
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from knnfast._core.base import Measure, Search
-from knnfast._core.tree import Tree
+from knnfast._core.base import Metric, Request
+from knnfast._core.hits import HitTable
+from knnfast._core.tree import Batch, Tree
 
 GROUP_SIZE: int
 
-class Groups:
+def count_hits(tree: Tree, request: Request, batch: Batch, start: int, stop: int) -> int: ...
+
+class HitLog:
+    stop: int
+    @property
+    def nbytes(self) -> int: ...
     def __init__(
         self,
         tree: Tree,
-        queries: NDArray[Any] | Tree,
-        order: NDArray[np.int32] | None,
-        first_slot: int,
+        request: Request,
+        batch: Batch,
+        order: Literal["by_distance", "by_row", "rows_alone"],
+        start: int,
+        stop: int,
     ) -> None: ...
-    def __len__(self) -> int: ...
-    def count(self, search: Search, start: int, stop: int) -> int: ...
-    def find(
-        self, search: Search, of_rows: bool, by_row: bool, start: int, stop: int
-    ) -> HitLog: ...
-    def fill(self, histogram: Histogram, start: int, stop: int) -> int: ...
-
-class HitLog:
-    start: int
-    stop: int
-    hits: int
-    too_big: bool
-    def write(self, search: Search, as_pairs: bool) -> None: ...
+    def write(self, table: HitTable) -> None: ...
 
 def near_one(
-    tree: Tree, measure: Measure, query: object, radius: object, listed: bool
+    tree: Tree, metric: Metric, query: object, radius: object, listed: bool
 ) -> list[int] | int | None: ...
 
 class Histogram:
     def __init__(
         self,
         tree: Tree,
-        measure: Measure,
+        metric: Metric,
         radii: NDArray[np.float64],
         query_weights: NDArray[np.float64] | None,
         data_weights: NDArray[np.float64] | None,
         each_pair_once: bool,
     ) -> None: ...
+    def fill(self, batch: Batch, start: int, stop: int) -> int: ...
     def totals(self) -> NDArray[Any]: ...

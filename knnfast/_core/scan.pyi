@@ -3,12 +3,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from knnfast._core.base import Measure, Search
+from knnfast._core.base import Metric, Request
+from knnfast._core.hits import HitList
 
 CELL_LIMIT: int
+GROUP_LIMIT: int
 
 def tiles() -> list[str]: ...
-def can_be_coded(measure: Measure, dims: int) -> bool: ...
+def can_be_coded(metric: Metric) -> bool: ...
 
 class Codes:
     cell_count: int
@@ -16,7 +18,7 @@ class Codes:
     def __init__(
         self,
         data: NDArray[Any],
-        measure: Measure,
+        metric: Metric,
         tile: str,
         labels: NDArray[np.uint8] | None = None,
     ) -> None: ...
@@ -37,12 +39,21 @@ class Scan:
     def __init__(
         self, data: NDArray[Any], codes: Codes | None, queries: NDArray[Any], unchecked: bool
     ) -> None: ...
-    def run(self, search: Search, part: int, parts: int, start: int, stop: int) -> None: ...
+    def run(
+        self,
+        request: Request,
+        start: int,
+        stop: int,
+        *,
+        hits: HitList | None = None,
+        part: int = 0,
+        parts: int = 1,
+    ) -> None: ...
 
 def nearest_to_few(
     data: NDArray[Any],
     codes: Codes | None,
-    measure: Measure,
+    metric: Metric,
     queries: object,
     k: object,
     mask: NDArray[np.bool_] | None,

@@ -8,16 +8,15 @@ import numpy as np
 
 from knnfast._core.base cimport (
     ABSOLUTE,
-    HALVED,
     OUT_OF_MEMORY,
     SQUARE,
     SUCCESS,
-    Measure,
     Metric,
+    CMetric,
     Points,
     Power,
+    CRequest,
     Request,
-    Search,
     SmallSearch,
     Status,
     address,
@@ -28,6 +27,7 @@ from knnfast._core.base cimport (
     small_search,
     target,
 )
+from knnfast._core.hits cimport HitList
 
 
 cdef extern from "bytetile/code_tiles.h" nogil:
@@ -44,6 +44,7 @@ cdef extern from "scan/codes.h" nogil:
     enum:
         BLOCK
         CELL_STEP
+        LARGEST_GROUP
         MOST_CELLS
         MOST_CODED_DIMS
         WORDS_A_STEP
@@ -94,10 +95,10 @@ cdef extern from "scan/codes.h" nogil:
     flag (*label_rows_on(int))(
         const CCodes *, const int32_t *, size_t, const Source *, uint8_t *, size_t, size_t
     ) noexcept
-    Status (*scan_on(int))(const Source *, const CCodes *, const Request *, const Share *) noexcept
+    Status (*scan_on(int))(const Source *, const CCodes *, const CRequest *, const Share *) noexcept
 
 
-CELL_LIMIT = MOST_CELLS
+CELL_LIMIT, GROUP_LIMIT = MOST_CELLS, LARGEST_GROUP
 
 
 def tiles():
@@ -105,13 +106,13 @@ def tiles():
     return [CODE_TILES[i].name.decode() for i in range(usable_tiles(target()))]
 
 
-def can_be_coded(Measure measure not None, size_t dims):
-    cdef const Metric *metric = &measure.metric
-    return metric.power in (SQUARE, ABSOLUTE) and not metric.periods and dims <= MOST_CODED_DIMS
+def can_be_coded(Metric metric not None):
+    summed = metric.c.power in (SQUARE, ABSOLUTE)
+    return summed and not metric.c.periods and metric.dims <= MOST_CODED_DIMS
 
 
-cdef Source source_of(points, const Metric *metric) except *:
-    return Source(points_of(points), metric.root == HALVED)
+cdef Source source_of(points, const CMetric *metric) except *:
+    return Source(points_of(points), metric.directions)
 
 
 cdef int check_memory(bint succeeded) except -1:
@@ -128,11 +129,11 @@ cdef class Codes:
     cdef object data, order, cells, memory, extremes
     cdef readonly size_t cell_count, blocks
 
-    def __init__(self, data, Measure measure not None, str tile, labels=None):
+    def __init__(self, data, Metric metric not None, str tile, labels=None):
         cdef CCodes *codes = &self.codes
         self.data = data
-        codes.source = source_of(data, &measure.metric)
-        codes.power = measure.metric.power
+        codes.source = source_of(data, &metric.c)
+        codes.power = metric.c.power
         codes.tile = CODE_TILES[<int>tiles().index(tile)]
         self.lay_out_cells(<const uint8_t *>address(labels))
 
@@ -232,13 +233,24 @@ cdef class Scan:
     def __init__(self, data, Codes codes, queries, bint unchecked):
         self.data, self.codes, self.queries, self.unchecked = data, codes, queries, unchecked
 
-    def run(self, Search search not None, size_t part, size_t parts, size_t start, size_t stop):
+    def run(
+        self,
+        Request request not None,
+        size_t start,
+        size_t stop,
+        *,
+        HitList hits=None,
+        size_t part=0,
+        size_t parts=1,
+    ):
         """Search queries [start, stop) in one of several parts of the data."""
-        cdef Source queries = source_of(self.queries, &search.request.metric)
+        cdef CRequest own = request.c
+        cdef Source queries = source_of(self.queries, &own.metric)
         cdef Watch watch = Watch(interrupted, <void *>self)
         cdef Share share = Share(queries, start, stop, part, parts, watch, self.unchecked)
+        own.list = NULL if hits is None else &hits.hits
         try:
-            run_share(self.data, self.codes, &search.request, &share)
+            run_share(self.data, self.codes, &own, &share)
         finally:
             if self.error is not None:
                 raise self.error
@@ -253,7 +265,7 @@ cdef flag interrupted(void *context) noexcept with gil:
     return scan.error is not None
 
 
-cdef int run_share(data, Codes codes, const Request *request, const Share *share) except -1:
+cdef int run_share(data, Codes codes, const CRequest *request, const Share *share) except -1:
     cdef Source source = source_of(data, &request.metric)
     cdef const CCodes *coded = NULL if codes is None else &codes.codes
     cdef Status status
@@ -262,13 +274,15 @@ cdef int run_share(data, Codes codes, const Request *request, const Share *share
     return check(status)
 
 
-def nearest_to_few(data, Codes codes, Measure measure not None, queries, k, mask, double most):
+def nearest_to_few(data, Codes codes, Metric metric not None, queries, k, mask, double most):
     """As the engine's method, for at most ``most`` queries."""
+    if not metric.scan_takes_raw_points:
+        return None
     cdef Points points = points_of(data)
-    cdef SmallSearch search = small_search(measure, queries, k, points.count, points.dims)
+    cdef SmallSearch search = small_search(metric, queries, k, points.count, points.dims)
     if search is None or not 0 < search.queries.count <= most:
         return None
-    cdef Source source = Source(search.queries, measure.metric.root == HALVED)
+    cdef Source source = Source(search.queries, metric.c.directions)
     cdef size_t count = search.queries.count
     if source.directions and next_zero_row_on(target())(&search.queries, 0, count) < count:
         return None

@@ -11,15 +11,20 @@ cdef extern from "tree/tree.h" nogil:
         double *boxes
         int32_t *lowest_rows
 
-    ctypedef struct Batch:
+    ctypedef struct CBatch "Batch":
         Points queries
         const int32_t *order
-        size_t first_slot
 
     double coordinate(const Points *, size_t, size_t)
+
 
 cdef class Tree:
     cdef CTree tree
     cdef readonly object values, rows
     cdef object nodes
     cdef readonly size_t lowest_nodes
+
+
+cdef class Batch:
+    cdef CBatch batch
+    cdef tuple arrays

@@ -5,13 +5,11 @@ from libc.stdint cimport int32_t, intptr_t, uint8_t
 import numpy as np
 
 from knnfast._core.base cimport (
-    ARC,
     FLOAT64,
-    HALVED,
-    Measure,
+    Metric,
     Points,
+    CRequest,
     Request,
-    Search,
     SmallSearch,
     Status,
     address,
@@ -21,12 +19,15 @@ from knnfast._core.base cimport (
     small_search,
     target,
 )
+from knnfast._core.hits cimport HitList
 
 
 cdef extern from "tree/tree.h" nogil:
     enum:
         BLOCK
         FANOUT
+        C_CACHED_BYTES "CACHED_BYTES"
+        C_LEAST_GUESSED_K "LEAST_GUESSED_K"
 
     ctypedef enum SplitRule:
         pass
@@ -45,7 +46,7 @@ cdef extern from "tree/tree.h" nogil:
     void (*fill_leaves_on(int))(const CTree *, const Points *, size_t, size_t) noexcept
     void (*fill_upper_levels_on(int))(const CTree *) noexcept
     Status (*search_tree_on(int))(
-        const CTree *, const Request *, const Batch *, size_t *, size_t
+        const CTree *, const CRequest *, const CBatch *, size_t *, size_t
     ) noexcept
     size_t (*find_in_box_on(int))(
         const CTree *, const double *, const double *, intptr_t *, size_t
@@ -53,7 +54,7 @@ cdef extern from "tree/tree.h" nogil:
 
 
 SPLIT_RULES = ("spread", "variance", "cycle")
-BLOCK_SIZE = BLOCK
+BLOCK_SIZE, CACHED_BYTES, LEAST_GUESSED_K = BLOCK, C_CACHED_BYTES, C_LEAST_GUESSED_K
 
 
 cdef size_t stride_for(size_t count) noexcept:
@@ -109,6 +110,28 @@ cdef class Splitter:
             split_cells_on(target())(&self.splitter, depth, last_depth, start, stop)
 
 
+cdef class Batch:
+    """Queries for a tree: an array of placed points and their order, or a tree's own points."""
+
+    def __init__(self, queries, order=None):
+        self.arrays = queries, order
+        self.batch.queries = (
+            (<Tree>queries).tree.points if isinstance(queries, Tree) else points_of(queries)
+        )
+        self.batch.order = <const int32_t *>address(order)
+
+    def __len__(self):
+        return self.batch.queries.count
+
+
+cdef inline size_t rank_among(const intptr_t *rows, size_t count, intptr_t row) noexcept nogil:
+    cdef size_t low = 0, middle
+    while count - low > 1:
+        middle = (low + count) // 2
+        low, count = (middle, count) if rows[middle] <= row else (low, middle)
+    return low
+
+
 cdef class Tree:
     """The memory of a tree over ``source``: arrange its rows, then fill it."""
 
@@ -146,14 +169,25 @@ cdef class Tree:
         with nogil:
             fill_upper_levels_on(target())(&self.tree)
 
-    def copy_points(self, out, size_t start, size_t stop):
-        """Write the points at some positions to their rows of a matrix of the tree's dtype."""
+    def copy_points(self, out, size_t first_row, mask, shown, size_t start, size_t stop):
+        """Of the points at some positions, write those that are wanted in the order of their rows.
+
+        Those are the rows from ``first_row`` that fit, or the ``shown`` rows of a ``mask``.
+        """
         cdef Points points = self.tree.points
         cdef void *values = address(out)
-        cdef size_t position, axis, offset
+        cdef const uint8_t *is_shown = <const uint8_t *>address(mask)
+        cdef const intptr_t *shown_rows = <const intptr_t *>address(shown)
+        cdef size_t count = len(out), position, axis, row, offset
         with nogil:
             for position in range(start, stop):
-                offset = points.rows[position] * points.dims
+                row = points.rows[position]
+                if is_shown and is_shown[row]:
+                    offset = rank_among(shown_rows, count, row) * points.dims
+                elif not is_shown and row - first_row < count:
+                    offset = (row - first_row) * points.dims
+                else:
+                    continue
                 for axis in range(points.dims):
                     if points.dtype == FLOAT64:
                         (<double *>values)[offset + axis] = coordinate(&points, position, axis)
@@ -161,36 +195,28 @@ cdef class Tree:
                         (<float *>values)[offset + axis] = coordinate(&points, position, axis)
 
     def search(
-        self,
-        Search search not None,
-        queries,
-        order,
-        size_t first_slot,
-        size_t start,
-        size_t stop,
+        self, Request request not None, Batch batch not None, HitList hits, size_t start, size_t stop
     ):
-        """Search some of the queries, or of the tree's own points. Returns where it stopped."""
-        cdef Batch batch
+        """Search some of the queries. Returns where it stopped."""
+        cdef CRequest own = request.c
         cdef Status status
-        batch.queries = self.tree.points if queries is None else points_of(queries)
-        batch.order = <const int32_t *>address(order)
-        batch.first_slot = first_slot
+        own.list = NULL if hits is None else &hits.hits
         with nogil:
-            status = search_tree_on(target())(&self.tree, &search.request, &batch, &start, stop)
+            status = search_tree_on(target())(&self.tree, &own, &batch.batch, &start, stop)
         check(status)
         return start
 
-    def nearest_to_few(self, Measure measure not None, queries, k, mask):
-        if measure.metric.root == HALVED or measure.metric.root == ARC:
+    def nearest_to_few(self, Metric metric not None, queries, k, mask):
+        if not metric.tree_takes_raw_points:
             return None
         cdef const Points *points = &self.tree.points
         # More queries than this are worth ordering, or sharing among threads.
         cdef size_t most = 1024 if points.dims <= 3 else 256 if points.dims <= 5 else 64
-        cdef SmallSearch search = small_search(measure, queries, k, points.count, points.dims, most)
+        cdef SmallSearch search = small_search(metric, queries, k, points.count, points.dims, most)
         if search is None:
             return None
         search.request.mask = <const uint8_t *>address(mask)
-        cdef Batch batch = Batch(search.queries, NULL, 0)
+        cdef CBatch batch = CBatch(search.queries, NULL)
         cdef size_t reached = 0, count = batch.queries.count
         cdef Status status
         with nogil:

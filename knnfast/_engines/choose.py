@@ -1,79 +1,106 @@
-"""Choosing between the tree and the scan.
-
-A tree's work grows exponentially with the dimension that the points really fill, which may be far
-below their number of columns. The constants are fitted to the benchmarks of ``auto``.
-"""
+"""Choosing between the engines, by the cost model and by probes of the points."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 
-from knnfast._base.checks import Points
-from knnfast._core.base import Measure, Search
-from knnfast._core.scan import can_be_coded
+from knnfast._base.checks import Points, is_ready
+from knnfast._base.metrics import resolve_metric
+from knnfast._core.base import Metric
+from knnfast._engines import costs
 from knnfast._engines.codes import sample_of
-from knnfast._engines.scan import ScanEngine, scan_seconds
+from knnfast._engines.protocol import Engine, Search
+from knnfast._engines.scan import ScanEngine
+from knnfast._engines.tree import TreeEngine
+from knnfast._engines.zero_vectors import ZeroVectors
+from knnfast._results import Neighbors
 
-# Each further dimension multiplies the tree's work by this.
-GROWTH = 1.5
-# Below this the engines differ by less than a probe would cost.
-ROWS_WORTH_A_PROBE = 2000
-# Real data costs a tree more than uniform points of its estimated dimension do.
-UNEVENNESS = 0.7
+ALGORITHMS = ("auto", "kd_tree", "brute")
 PROBES, PROBE_NEIGHBOURS = 32, 8
+RADIUS_PROBES = 8
 
 
-def tree_is_faster(points: Points, measure: Measure, queries: float, k: int) -> bool:
-    """Whether a tree would be quicker for this many queries, its build included."""
-    rows, dims = points.shape
-    if measure.name == "haversine":
-        dims = 3
-    if dims <= 3 and queries >= 16 + rows / 50:  # small calls would feel the arithmetic below
-        return True
-    to_code, a_query = scan_seconds(rows, dims, measure, queries)
-    to_build = 2e-5 + 3.3e-9 * rows * (dims + 1) * (rows / 1e5) ** 0.2
-    # The share of a scan's time that a search of the tree may take, and still make up for that.
-    affordable = 1 - (to_build - to_code) / (queries * a_query) if queries else 0
-    if affordable <= 0:
-        return False
-    limit = _even_dimension(rows, dims, measure, k) + math.log(affordable, GROWTH)
-    if dims <= limit:
-        return True
-    limit -= UNEVENNESS
-    if rows < ROWS_WORTH_A_PROBE or _as_if_unrotated(2, dims) > limit:
-        return False
-    return _as_if_unrotated(filled_dimension(points, measure), dims) <= limit
+def build_engine(
+    points: Points,
+    metric: Metric,
+    *,
+    algorithm: str = "auto",
+    split: str = "spread",
+    leaf_size: int | None = None,
+    workers: int | None = None,
+    queries: float = math.inf,
+    k: int = costs.USUAL_K,
+) -> Engine:
+    """An engine with its own copy of the points.
+
+    Given a number of ``queries``, it is for that one search, and may borrow the points.
+    """
+    if algorithm == "auto":
+        algorithm = best_algorithm(points, metric, queries, k)
+    if algorithm not in metric.definition.engines:
+        raise ValueError(f"algorithm={algorithm!r} does not serve metric={metric.name!r}")
+    engine: Engine
+    if algorithm == "kd_tree":
+        engine = TreeEngine(points, metric, split=split, leaf_size=leaf_size, workers=workers)
+    else:
+        engine = ScanEngine(points, metric, workers=workers, queries=queries)
+    return ZeroVectors(engine, points) if metric.definition.directions else engine
 
 
-def _even_dimension(rows: int, dims: int, measure: Measure, k: int) -> float:
-    """The dimension of uniform points at which both engines answer a query equally fast."""
-    dimension = 0.55 * math.log2(rows + 4000) + 0.7 - 0.15 * math.log2(k)
-    if can_be_coded(measure, dims):
-        return dimension - (2 if measure.p == 1 else 0)
-    # The scan is then unscreened, and the tree's boxes fit the largest gap best of all.
-    return dimension * (1.75 if measure.p == math.inf else 1.5 if measure.p >= 1 else 1)
+def best_algorithm(points: Points, metric: Metric, queries: float, k: int) -> str:
+    if len(engines := metric.definition.engines) == 1:
+        return engines[0]
+    tree_is_faster = costs.tree_is_faster(
+        len(points), metric, queries, k, lambda: filled_dimension(points, metric)
+    )
+    return "kd_tree" if tree_is_faster else "brute"
 
 
-def _as_if_unrotated(filled: float, dims: int) -> float:
-    """Columns beyond those that the points fill cost the tree time, and loosen its boxes."""
-    filled = min(max(filled, 1), dims)
-    return filled + math.log2(dims / filled)
-
-
-def filled_dimension(points: Points, measure: Measure) -> float:
+def filled_dimension(points: Points, metric: Metric) -> float:
     """The intrinsic dimension, from how fast the distances to a few points' neighbours grow.
 
     This is the estimate of Levina and Bickel (2004), raised for its bias at the edges of the data.
     """
     sample = sample_of(points, min(max(len(points) // 16, 256), 4096))
-    probes = sample_of(sample, PROBES)
+    if not is_ready(sample):  # a matrix that is yet to be checked, a part at a time
+        with np.errstate(over="ignore"):
+            sample = np.nan_to_num(np.array(sample, np.float64, order="C"))
+        if metric.definition.check:
+            metric = resolve_metric("euclidean", dims=metric.dims)
+    if metric.p not in (1, 2):
+        metric = resolve_metric("euclidean", dims=metric.dims, boxsize=metric.periods)
     shape = PROBES, PROBE_NEIGHBOURS + 1  # each probe finds itself
-    distances, indices = np.empty(shape), np.empty(shape, np.intp)
-    if measure.name != "cosine" and measure.p not in (1, 2):
-        measure = Measure("euclidean", 2.0, measure.periods)
-    search = Search("nearest", measure, indices, distances, shape[1], 1e300)
-    ScanEngine(sample, measure, 1, PROBES).run(search, probes, 1)
-    logs = np.log(distances[:, 1:].clip(1e-300, 1e300))
+    found = Neighbors(np.empty(shape), np.empty(shape, np.intp))
+    search = Search(metric, sample_of(sample, PROBES), radii=1e300, workers=1)
+    ScanEngine(sample, metric, workers=1, queries=PROBES).nearest(search, found)
+    logs = np.log(found.distances[:, 1:].clip(1e-300, 1e300))
     growth = float(np.sort(logs[:, -1] - logs[:, :-1].mean(axis=1))[PROBES // 2])
-    squared = measure.name in ("sqeuclidean", "cosine")
-    return 1.1 * (2 if squared else 1) / growth if growth else math.inf
+    return 1.1 * (2 if metric.definition.is_squared else 1) / growth if growth else math.inf
+
+
+class Engines:
+    """The usual engine for some points under an Lp metric, and a tree for when that is better."""
+
+    def __init__(self, points: Points, metric: Metric) -> None:
+        self._metric = metric
+        if best_algorithm(points, metric, math.inf, costs.USUAL_K) == "kd_tree":
+            self.tree = TreeEngine(points, metric, workers=1)
+            self.usual: Engine = self.tree
+        else:
+            self.usual = ScanEngine(points, metric, workers=1)
+
+    @cached_property
+    def tree(self) -> TreeEngine:
+        return TreeEngine(self.usual.points(), self._metric, workers=1)
+
+    def for_radii(self, search: Search) -> Engine:
+        usual = self.usual
+        if usual.arranged is not None or search.size(usual) < costs.QUERIES_WORTH_A_PROBE:
+            return usual
+        some = slice(None, None, search.size(usual) // RADIUS_PROBES)
+        probes = search.query_points(usual)[some].copy()
+        radii = search.radii if isinstance(search.radii, float) else search.radii[some].copy()
+        counts = np.empty(len(probes), np.intp)
+        usual.count(Search(search.metric, probes, radii, workers=1), counts)
+        return self.tree if counts.mean() > costs.DENSE_SHARE * len(usual) else usual

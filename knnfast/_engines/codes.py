@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from knnfast._base.checks import Points
 from knnfast._base.threads import run_chunks
-from knnfast._core.base import Measure
+from knnfast._core.base import Metric
 from knnfast._core.scan import CELL_LIMIT, Codes, tiles
+from knnfast._engines.costs import seconds_to_code
 
-SECONDS_TO_CODE_A_VALUE = 2e-10
 # A smaller cell saves less than it costs to enter.
 ROWS_A_CELL = 128
 SAMPLED_ROWS_A_CELL = 8
@@ -30,21 +30,21 @@ def sample_of(points: Points, size: int) -> Points:
     """A row from each of ``size`` stretches, at varied offsets lest rows repeat with the step."""
     stretches = np.arange(size)
     offsets = stretches * 0.6180339887 % 1 * (len(points) // size)
-    return points.take(stretches * len(points) // size + offsets.astype(np.intp), axis=0)
+    return points[stretches * len(points) // size + offsets.astype(np.intp)]
 
 
-def encode(points: Points, measure: Measure, workers: int | None, queries: float) -> Codes:
+def encode(points: Points, metric: Metric, workers: int | None, queries: float) -> Codes:
     """Codes for about this many queries. A cell costs as much to make as a query to answer."""
     cells = int(min(len(points) // ROWS_A_CELL, queries / 4, CELL_LIMIT))
-    labels = _divide(points, measure, cells, workers) if cells >= 8 else None
-    return _encoded(points, measure, workers, labels)
+    labels = _divide(points, metric, cells, workers) if cells >= 8 else None
+    return _encoded(points, metric, workers, labels)
 
 
 def _encoded(
-    points: Points, measure: Measure, workers: int | None, labels: NDArray[np.uint8] | None = None
+    points: Points, metric: Metric, workers: int | None, labels: NDArray[np.uint8] | None = None
 ) -> Codes:
-    codes = Codes(points, measure, best_tile(), labels)
-    a_row = SECONDS_TO_CODE_A_VALUE * (points.shape[1] + 8)
+    codes = Codes(points, metric, best_tile(), labels)
+    a_row = seconds_to_code(1, points.shape[1])
     run_chunks(codes.fit_frames, codes.cell_count, workers, 128 * a_row)
     run_chunks(codes.encode, codes.blocks, workers, 16 * a_row)
     codes.finish()
@@ -52,17 +52,17 @@ def _encoded(
 
 
 def _divide(
-    points: Points, measure: Measure, most_cells: int, workers: int | None
+    points: Points, metric: Metric, most_cells: int, workers: int | None
 ) -> NDArray[np.uint8] | None:
     """The cell of each row, or None if the points are too evenly spread to gain from cells."""
-    sample = _encoded(sample_of(points, SAMPLED_ROWS_A_CELL * most_cells), measure, 1)
+    sample = _encoded(sample_of(points, SAMPLED_ROWS_A_CELL * most_cells), metric, 1)
     seeds, spreads = sample.pick_seeds(most_cells)
     worthwhile = SPREAD_WORTH_CELLS / (3 if points.size < VALUES_WORTH_SKIPPING else 1)
     if not spreads[-1] < worthwhile * spreads[0]:
         return None
     cells = int(np.argmax(spreads <= NEARLY_THE_LEAST_SPREAD * spreads[-1])) + 1
     labels = np.empty(len(points), np.uint8)
-    a_row = SECONDS_TO_CODE_A_VALUE * (points.shape[1] + 8) * (1 + cells / 100)
+    a_row = seconds_to_code(1, points.shape[1]) * (1 + cells / 100)
     run_chunks(
         partial(sample.label, seeds[:cells], points, labels), len(points), workers, a_row, 32
     )

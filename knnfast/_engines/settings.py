@@ -1,16 +1,28 @@
 """The options of an index, checked once."""
 
+import math
 from typing import Any
 
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from knnfast._base.checks import Points, as_choice, as_count, as_matrix, as_points, is_ready
-from knnfast._base.metrics import check_domain, resolve_metric, with_periods
+from knnfast._base.checks import (
+    Points,
+    as_choice,
+    as_count,
+    as_matrix,
+    as_points,
+    as_query_matrix,
+    as_searchable,
+    is_ready,
+)
+from knnfast._base.metrics import check_domain, resolve_metric
 from knnfast._base.names import Names, matched
 from knnfast._base.threads import check_workers, run_chunks
 from knnfast._core.base import all_finite
 from knnfast._core.tree import SPLIT_RULES
-from knnfast._engines.protocol import ALGORITHMS, Engine, build_engine
+from knnfast._engines.choose import ALGORITHMS, build_engine
+from knnfast._engines.costs import USUAL_K
+from knnfast._engines.protocol import Engine
 
 BYTES_WORTH_THREADS = 2**24
 SECONDS_TO_READ_A_BYTE = 3e-11
@@ -34,20 +46,20 @@ class Settings:
         self.dims, self.names = dims, names
         if boxsize is not None:
             boxsize = matched(boxsize, names, "boxsize")
-        self.measure = with_periods(resolve_metric(metric, p), boxsize, dims)
+        self.metric = resolve_metric(metric, p, dims, boxsize)
         self.algorithm = as_choice(algorithm, "algorithm", ALGORITHMS)
         self.split = as_choice(split, "split", SPLIT_RULES)
         self.leaf_size = None if leaf_size is None else as_count(leaf_size, "leaf_size")
         self.workers = check_workers(workers)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        measure, engine = self.measure, (self.algorithm, self.split, self.leaf_size)
+        metric, engine = self.metric, (self.algorithm, self.split, self.leaf_size)
         return Settings, (
             self.dims,
-            measure.name,
-            measure.p,
+            metric.name,
+            metric.p,
             *engine,
-            measure.periods,
+            metric.periods,
             self.workers,
             self.names,
         )
@@ -56,8 +68,17 @@ class Settings:
         """Checked points that the metric can measure."""
         matrix = as_matrix(values, name)
         points = matrix if self._is_fine(matrix) else as_points(matrix, name, first_row)
-        check_domain(points, self.measure, name, first_row)
+        check_domain(points, self.metric, name, first_row)
         return points
+
+    def queries(self, values: ArrayLike, name: str = "queries") -> tuple[NDArray[Any], bool]:
+        """Checked queries for a search in parts, and whether they were one 1-D point."""
+        if self.names:
+            values = matched(values, self.names, name)
+        matrix, single = as_query_matrix(values, self.dims, name)
+        queries = as_searchable(matrix, name)
+        check_domain(queries, self.metric, name)
+        return queries, single
 
     def _is_fine(self, matrix: Points) -> bool:
         """The usual outcome of the check, on threads where the matrix is large enough for them."""
@@ -72,13 +93,22 @@ class Settings:
         )
         return all(outcomes)
 
-    def build(self, points: Points, algorithm: str | None = None) -> Engine:
-        algorithm = algorithm or self.algorithm
+    def build(
+        self,
+        points: Points,
+        *,
+        algorithm: str | None = None,
+        queries: float = math.inf,
+        k: int = USUAL_K,
+    ) -> Engine:
+        """As `build_engine`: given a number of queries, the engine may borrow the points."""
         return build_engine(
-            points, self.measure, algorithm, self.split, self.leaf_size, self.workers
+            points,
+            self.metric,
+            algorithm=algorithm or self.algorithm,
+            split=self.split,
+            leaf_size=self.leaf_size,
+            workers=self.workers,
+            queries=queries,
+            k=k,
         )
-
-    def build_for(self, points: Points, queries: int, k: int) -> Engine:
-        """An engine for one search, which may borrow the points."""
-        options = self.algorithm, self.split, self.leaf_size, self.workers
-        return build_engine(points, self.measure, *options, queries, k)

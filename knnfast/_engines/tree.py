@@ -1,29 +1,30 @@
 """The KD-tree engine: scheduling its build, and ordering batches of queries for it."""
 
-from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from knnfast._base.checks import Points
-from knnfast._base.metrics import ON_SPHERE, placed
+from knnfast._base.metrics import placed
 from knnfast._base.threads import run_chunks
-from knnfast._core.base import Measure, Search
-from knnfast._core.tree import BLOCK_SIZE, Splitter, Tree
+from knnfast._core import ranges
+from knnfast._core.base import Metric
+from knnfast._core.hits import HitList
+from knnfast._core.tree import BLOCK_SIZE, CACHED_BYTES, LEAST_GUESSED_K, Batch, Splitter, Tree
+from knnfast._engines.costs import SECONDS_TO_MOVE_A_VALUE, tree_seconds_a_query
+from knnfast._engines.protocol import Chunk, Counts, Floats, Mask, Order, Ranking, Rows, Search
+from knnfast._results import Neighbors
 
 LEAF_SIZE = 16
-CACHED_BYTES = 2**21
-ROUGH_CELL = 1024  # points
-# From this k on, tree_search.c guesses a query's bound from the last one's, which must be close.
-LEAST_GUESSED_K = 24
-# One task arranges a cell of at most this many values all the way, within the L2 cache.
-CELL_VALUES = 2**17
-# Queries are ordered a slab at a time, which takes 8 bytes for each of these values.
-SLAB_VALUES = 2**22
+POINTS_IN_CACHE = 1024  # queries that are roughly ordered keep to about this many at a time
+# One task arranges a subtree of at most this many values all the way, within the L2 cache.
+SUBTREE_VALUES = 2**17
 # A tree of this many values is built in less time than a thread takes to start.
 VALUES_AT_ONCE = 2**13
-SECONDS_TO_MOVE_A_VALUE = 1e-10
+# A search this quick gains from the order of its queries only what it saves in cache misses.
+QUICK_SECONDS = 2.5e-7
+QUERIES_WORTH_ORDERING = 64
 
 
 def _in_tree_dtype(points: Points) -> Points:
@@ -34,24 +35,18 @@ def _arrange(splitter: Splitter, points: Points, leaf_size: int, workers: int | 
     count, columns = len(points), points.shape[1] + 1
     run_chunks(splitter.sketch, count, workers, 4 * SECONDS_TO_MOVE_A_VALUE * columns)
     for depth in range(splitter.depth, 0, -1):
-        cell = min(leaf_size << depth, count)
-        last_depth = 0 if cell * columns <= CELL_VALUES else depth - 1
-        seconds = cell * columns * (depth - last_depth) * SECONDS_TO_MOVE_A_VALUE
-        run_chunks(partial(splitter.split, depth, last_depth), -(-count // cell), workers, seconds)
+        size = min(leaf_size << depth, count)
+        last_depth = 0 if size * columns <= SUBTREE_VALUES else depth - 1
+        seconds = size * columns * (depth - last_depth) * SECONDS_TO_MOVE_A_VALUE
+        run_chunks(partial(splitter.split, depth, last_depth), -(-count // size), workers, seconds)
         if last_depth == 0:
             break
-
-
-def _order(queries: Points, together: int, workers: int | None) -> NDArray[np.int32]:
-    splitter = Splitter(queries, "spread", together)
-    _arrange(splitter, queries, together, workers)
-    return splitter.rows
 
 
 def _runs_smoothly(queries: Points) -> bool:
     """Whether most queries lie close to the one before, as those from a scanner or a grid do."""
     step = len(queries) // 32
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", invalid="ignore"):
         sample, following = queries[: 31 * step : step], queries[1 : 31 * step : step]
         near = np.abs(following - sample).max(axis=1)
         far = np.abs(sample[::-1] - sample).max(axis=1)
@@ -64,13 +59,14 @@ class TreeEngine:
     def __init__(
         self,
         points: Points,
-        measure: Measure,
+        metric: Metric,
+        *,
         split: str = "spread",
         leaf_size: int | None = None,
         workers: int | None = None,
     ) -> None:
-        self._given = points.copy() if measure.name in ON_SPHERE else None
-        source = _in_tree_dtype(placed(points, measure, workers))
+        self._given = points.copy() if metric.definition.place else None
+        source = _in_tree_dtype(placed(points, metric, workers))
         self._count: int = len(source)
         self._dims = source.shape[1]
         self._dtype = source.dtype
@@ -79,13 +75,14 @@ class TreeEngine:
         self._leaf_size = -(-wanted // BLOCK_SIZE) * BLOCK_SIZE
 
         tree = self.tree = Tree(source, self._leaf_size)
+        self.arranged: Tree | None = tree
         if 0 < source.size <= VALUES_AT_ONCE:
             tree.build_at_once(source, split)
             return
         if self._count:
-            _arrange(
-                Splitter(source, split, self._leaf_size, tree), source, self._leaf_size, workers
-            )
+            splitter = Splitter(source, split, self._leaf_size, tree)
+            _arrange(splitter, source, self._leaf_size, workers)
+            del splitter
         seconds = 8 * self._leaf_size * self._dims * 10 * SECONDS_TO_MOVE_A_VALUE
         run_chunks(partial(tree.fill_leaves, source), tree.lowest_nodes, workers, seconds)
         tree.fill_upper_levels()
@@ -93,45 +90,86 @@ class TreeEngine:
     def __len__(self) -> int:
         return self._count
 
-    def points(self) -> Points:
+    def points(self, rows: slice | NDArray[np.bool_] = slice(None)) -> Points:
         if self._given is not None:
-            return self._given
-        points = np.empty((self._count, self._dims), self._dtype)
-        run_chunks(partial(self.tree.copy_points, points), self._count, 1, 2e-9 * self._dims)
+            return self._given[rows]
+        if isinstance(rows, slice):
+            wanted = range(self._count)[rows]
+            points = np.empty((len(wanted), self._dims), self._dtype)
+            work = partial(self.tree.copy_points, points, wanted.start, None, None)
+        else:
+            shown = np.flatnonzero(rows)
+            points = np.empty((len(shown), self._dims), self._dtype)
+            work = partial(self.tree.copy_points, points, 0, rows, shown)
+        run_chunks(work, self._count, workers=1, seconds=2e-9 * self._dims)
         return points
 
-    def box(self, low: NDArray[np.float64], high: NDArray[np.float64]) -> NDArray[np.intp] | None:
-        return np.sort(self.tree.box(low, high)) if self._given is None else None
+    def nearest(self, search: Search, found: Neighbors) -> None:
+        k = found.indices.shape[1]
+        seconds = tree_seconds_a_query(self._dims, k)
+        batch = self.batch(search, roughly=seconds < QUICK_SECONDS and k < LEAST_GUESSED_K)
+        request = search.request("nearest", found.indices, found.distances)
+        work = partial(self.tree.search, request, batch, None)
+        run_chunks(work, len(found.indices), search.workers, seconds)
+
+    def count(self, search: Search, counts: Counts) -> None:
+        stream = self.hits(search, "rows_alone")
+        work = partial(stream.count, counts)
+        run_chunks(work, len(counts), stream.workers, stream.seconds, stream.step)
+
+    def hits(self, search: Search, order: Order) -> "TreeStream":
+        return TreeStream(self.tree, search, self.batch(search), order)
 
     def nearest_to_few(
-        self, measure: Measure, queries: object, k: object, mask: NDArray[np.bool_] | None = None
-    ) -> tuple[NDArray[np.float64], NDArray[np.intp]] | None:
-        return self.tree.nearest_to_few(measure, queries, k, mask)
+        self, metric: Metric, queries: object, k: object, mask: Mask = None
+    ) -> Ranking | None:
+        return self.tree.nearest_to_few(metric, queries, k, mask)
 
-    def run(self, search: Search, queries: Points | None, workers: int | None) -> None:
-        seconds = 8e-9 * ((search.k or 20) + 5) * 1.7 ** (min(self._dims, 14) - 3)
-        # A search this quick gains from order only what it saves in cache misses.
-        quick = search.goal == "nearest" and seconds < 2.5e-7 and search.k < LEAST_GUESSED_K
-        for slab, order, first_slot in self.batches(search.measure, queries, workers, quick):
-            work = partial(self.tree.search, search, slab, order, first_slot)
-            run_chunks(work, self._count if slab is None else len(slab), workers, seconds)
+    def near_one(
+        self, metric: Metric, query: object, radius: object, listed: bool
+    ) -> list[int] | int | None:
+        return ranges.near_one(self.tree, metric, query, radius, listed)
 
-    def batches(
-        self, measure: Measure, queries: Points | None, workers: int | None, roughly: bool = False
-    ) -> Iterator[tuple[Points | None, NDArray[np.int32] | None, int]]:
-        """Slabs of placed queries, each with the order to search it in and its first slot.
+    def box(self, low: Floats, high: Floats) -> Rows | None:
+        return np.sort(self.tree.box(low, high)) if self._given is None else None
 
-        The order puts close queries together: by the leaf, or ``roughly`` by what fits in cache.
-        """
-        if queries is None:
-            yield None, None, 0
-            return
-        step = SLAB_VALUES // (self._dims + 1) + 1
-        for start in range(0, len(queries), step):
-            slab = _in_tree_dtype(placed(queries[start : start + step], measure, workers))
-            cell = ROUGH_CELL if roughly else self._leaf_size // 2
-            together = max(len(slab) * cell // max(self._count, 1) // 8, 1 + roughly) * 8
-            if len(slab) < 64 or (roughly and (self._fits_cache or _runs_smoothly(slab))):
-                yield slab, None, start
-            else:
-                yield slab, _order(slab, together, workers), start
+    def batch(self, search: Search, roughly: bool = False) -> Batch:
+        """The placed queries, close ones together: by the leaf, or ``roughly`` by the cache."""
+        given = self if search.queries is None else search.queries
+        if not isinstance(given, np.ndarray) and given.arranged is not None:
+            return Batch(given.arranged)
+        queries = _in_tree_dtype(placed(search.query_points(self), search.metric, search.workers))
+        if len(queries) < QUERIES_WORTH_ORDERING:
+            return Batch(queries)
+        if roughly and (self._fits_cache or _runs_smoothly(queries)):
+            return Batch(queries)
+        points_apart = POINTS_IN_CACHE if roughly else self._leaf_size // 2
+        vectors = len(queries) * points_apart // max(self._count, 1) // 8
+        together = 8 * max(vectors, 2 if roughly else 1)
+        splitter = Splitter(queries, "spread", together)
+        _arrange(splitter, queries, together, search.workers)
+        return Batch(queries, splitter.rows)
+
+
+class TreeStream:
+    """Groups of close queries walk the tree together, and log what they find."""
+
+    seconds = 2e-7  # the radius decides, and the clock corrects this
+    step = ranges.GROUP_SIZE
+
+    def __init__(self, tree: Tree, search: Search, batch: Batch, order: Order) -> None:
+        self._tree, self._search, self._batch, self._order = tree, search, batch, order
+        self.workers = search.workers
+
+    def find(self, counts: Counts | None, start: int, stop: int) -> tuple[Chunk, int]:
+        request = self._search.request("within", counts)
+        log = ranges.HitLog(self._tree, request, self._batch, self._order, start, stop)
+        if log.stop > start:
+            return log, log.stop
+        # The group found too much to log, so its queries go one by one.
+        hits, stop = HitList(self._order), min(stop, start + self.step)
+        return hits, self._tree.search(request, self._batch, hits, start, stop)
+
+    def count(self, counts: Counts, start: int, stop: int) -> int:
+        request = self._search.request("count", counts)
+        return ranges.count_hits(self._tree, request, self._batch, start, stop)

@@ -1,197 +1,203 @@
-"""Each kind of search on one engine, from checked arguments to filled arrays."""
+"""Counts, hits and pairs within a radius, from the engines' streams.
 
-import math
+A query's hits have no place in the answer until all those before it are counted. So chunks wait
+until then. Once too many are waiting, the other queries are only counted, and are searched again.
+"""
+
+import zlib
 from collections.abc import Callable
 from functools import partial
-from typing import Literal, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from knnfast._base.checks import VALUES_A_PASS, Points
-from knnfast._base.memory import ALWAYS_FITS, available_bytes, require_memory
-from knnfast._core.base import Measure, Search
-from knnfast._core.ranges import HitLog
-from knnfast._engines import tree_ranges as _tree_ranges
-from knnfast._engines.protocol import Engine
-from knnfast._engines.tree import TreeEngine
-from knnfast._engines.tree_ranges import Order, Queries
-from knnfast._results import Hits, Neighbors
+from knnfast._base.checks import CHANGED
+from knnfast._base.memory import available_bytes, require_memory
+from knnfast._base.threads import run_chunks
+from knnfast._core import merge
+from knnfast._core.hits import HitTable
+from knnfast._engines.protocol import Chunk, Counts, Engine, Floats, Order, Rows, Search, Stream
+from knnfast._parts.part import Numbering, Part, Parts, slabs
+from knnfast._results import Hits
 
-Radii = float | NDArray[np.float64]
-Mask = NDArray[np.bool_] | None
-Skip = Literal["own", "up_to_own"] | None
+MOST_WAITING_BYTES = 48 * 2**20
+SECONDS_A_HIT = 4e-9
+ADVICE = "use a smaller radius or fewer queries at a time, or `count` if numbers are enough"
 
 
-def room_for_neighbors(queries: int, k: int) -> Neighbors:
-    require_memory(16 * queries * k, "the neighbours", "search fewer queries at a time")
-    return Neighbors(np.empty((queries, k)), np.empty((queries, k), np.intp))
+def count(parts: Parts, search: Search, queries: int) -> Counts:
+    counts = np.empty(queries, np.intp)
+    for number, part in enumerate(parts):
+        for span, slab in slabs(part.own(search)):
+            if number == 0:
+                part.engine.count(slab, counts[span])
+            else:
+                part.engine.count(slab, more := np.empty_like(counts[span]))
+                counts[span] += more
+    return counts
 
 
-def nearest(
-    engine: Engine,
-    measure: Measure,
-    queries: Points | None,
-    k: int,
-    radii: Radii = math.inf,
-    mask: Mask = None,
-    workers: int | None = None,
-) -> Neighbors:
-    """The k nearest rows. Slots beyond the rows that there are stay empty."""
-    found = room_for_neighbors(len(engine if queries is None else queries), k)
-    skip: Skip = "own" if queries is None else None
-    search = Search("nearest", measure, found.indices, found.distances, k, radii, mask, skip)
-    engine.run(search, queries, workers)
-    return found
+def within(parts: Parts, search: Search, queries: int, order: Order) -> Hits:
+    """The rows within each radius. With "rows_alone", the distances are left empty."""
+    answer = _Answer(queries, order)
+    try:
+        for span, slab in slabs(search):
+            answer.extend(parts, slab, span)
+    except MemoryError as error:
+        raise _explained(error, lambda: int(count(parts, search, queries).sum())) from None
+    return Hits(answer.offsets, answer.indices, answer.distances)
 
 
-def count(
-    engine: Engine,
-    measure: Measure,
-    queries: Queries,
-    radii: Radii,
-    mask: Mask = None,
-    workers: int | None = None,
-    skip: Skip = "own",
-) -> NDArray[np.intp]:
-    """How many rows are within each radius. ``skip`` applies when there are no ``queries``."""
-    search = _counting(engine, measure, queries, radii, mask, skip)
-    if isinstance(engine, TreeEngine):
-        _tree_ranges.count(engine, search, queries, workers)
-    else:
-        _run(engine, search, queries, workers)
-    return search.indices
-
-
-def _counting(
-    engine: Engine, measure: Measure, queries: Queries, radii: Radii, mask: Mask, skip: Skip
-) -> Search:
-    counts = np.empty(len(engine) if queries is None else len(queries), np.intp)
-    return Search("count", measure, counts, None, 0, radii, mask, skip if queries is None else None)
-
-
-def _run(engine: Engine, search: Search, queries: Queries, workers: int | None) -> None:
-    engine.run(search, queries.points() if isinstance(queries, TreeEngine) else queries, workers)
-
-
-class _Room:
-    """Makes sure of the memory for the hits, and explains any lack of it."""
-
-    ADVICE = "use a smaller radius or fewer queries at a time, or `count` if numbers are enough"
-
-    def __init__(self, bytes_a_hit: int, count_hits: Callable[[], int]) -> None:
-        self.bytes_a_hit, self.count_hits = bytes_a_hit, count_hits
-        self.known_to_fit: float = ALWAYS_FITS
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, kind: type[BaseException] | None, error: object, _: object) -> None:
-        if kind and issubclass(kind, MemoryError) and self.ADVICE not in str(error):
-            hits = self.count_hits()
-            raise MemoryError(f"the {hits:,} hits do not fit in memory; {self.ADVICE}") from None
-
-    def foresee(self, likely_hits: float) -> None:
-        """Counting is much faster than finding, so it settles any doubt early in a search."""
-        if likely_hits * self.bytes_a_hit > self.known_to_fit:
-            self.known_to_fit = available_bytes()
-            if likely_hits * self.bytes_a_hit > self.known_to_fit:
-                self.known_to_fit = math.inf
-                self._require(self.count_hits())
-
-    def offsets(self, counts: NDArray[np.intp]) -> NDArray[np.intp]:
-        offsets = np.zeros(len(counts) + 1, np.intp)
-        np.add.accumulate(counts, out=offsets[1:])
-        self._require(int(offsets[-1]))
-        return offsets
-
-    def _require(self, hits: int) -> None:
-        require_memory(self.bytes_a_hit * hits, f"the {hits:,} hits", self.ADVICE)
-
-
-def within(
-    engine: Engine,
-    measure: Measure,
-    queries: Queries,
-    radii: Radii,
-    mask: Mask = None,
-    workers: int | None = None,
-    by_row: bool = False,
-    measured: bool = True,
-) -> Hits:
-    """The rows within each radius. Unless ``measured``, they come by row and with no distances.
-
-    Counting them first gives each query its place to write. A tree keeps what it counted if
-    it can, and otherwise the search runs again.
-    """
-    recount = partial(count, engine, measure, queries, radii, mask, workers)
-    with _Room(16 if measured else 8, lambda: int(recount().sum())) as room:
-        counting = _counting(engine, measure, queries, radii, mask, "own")
-        order: Order = "rows alone" if not measured else "by row" if by_row else "by distance"
-        logs = _count_and_keep(engine, counting, queries, workers, order, room)
-        offsets = room.offsets(counting.indices)
-        indices = np.empty(offsets[-1], np.intp)
-        distances = np.empty(offsets[-1]) if measured else None
-        filling = partial(Search, "within", measure, indices, distances, offsets=offsets)
-        if logs is None:
-            skip: Skip = "own" if queries is None else None
-            search = filling(radii=radii, mask=mask, skip=skip, by_row=by_row or not measured)
-            _run(engine, search, queries, workers)
-        else:
-            _tree_ranges.write(logs, filling(by_row=by_row), workers)
-    return Hits(offsets, indices, np.empty(0) if distances is None else distances)
-
-
-def _count_and_keep(
-    engine: Engine,
-    counting: Search,
-    queries: Queries,
-    workers: int | None,
-    order: Order,
-    room: _Room,
-) -> list[HitLog] | None:
-    if isinstance(engine, TreeEngine):
-        return _tree_ranges.find(engine, counting, queries, workers, order, room.foresee)
-    _run(engine, counting, queries, workers)
-    return None
-
-
-def pairs(
-    engine: Engine, measure: Measure, radius: float, mask: Mask = None, workers: int | None = None
-) -> NDArray[np.intp]:
+def pairs(engine: Engine, search: Search) -> Rows:
     """The pairs of rows ``i < j`` within the radius, in order."""
-    # A negative radius finds nothing, so a hidden row starts no pair.
-    radii = radius if mask is None else np.where(mask, radius, -1.0)
-    recount = partial(count, engine, measure, None, radii, mask, workers)
-    with _Room(24, lambda: int(recount().sum()) // 2) as room:
-        counting = _counting(engine, measure, None, radii, mask, "up_to_own")
-        logs = _count_and_keep(engine, counting, None, workers, "rows alone", room)
-        offsets = room.offsets(counting.indices)
-        found = np.empty((offsets[-1], 2), np.intp)
-        if logs is not None:
-            search = Search("within", measure, found, offsets=offsets)
-            _tree_ranges.write(logs, search, workers, as_pairs=True)
-            return found
-        later = np.empty(offsets[-1], np.intp)
-        search = Search("within", measure, later, None, 0, radii, mask, "up_to_own", offsets, True)
-        engine.run(search, None, workers)
-        found[:, 1] = later
-        del later, search
-        found[:, 0] = np.repeat(np.arange(len(engine)), counting.indices)
-    return found
+    if search.mask is not None:  # a hidden row starts no pair
+        search = search._replace(radii=np.where(search.mask, search.radii, -1.0))
+    parts = [Part(engine)]
+
+    def count_pairs() -> int:
+        """Quick however many there are, as a tree counts whole nodes if it may count both ways."""
+        return int(count(parts, search, len(engine)).sum()) // 2
+
+    answer = _Answer(len(engine), "rows_alone", count_pairs)
+    try:
+        answer.extend(parts, search._replace(later_rows_only=True), slice(None))
+    except MemoryError as error:
+        raise _explained(error, count_pairs) from None
+    return answer.indices
 
 
-def box(
-    engine: Engine, low: NDArray[np.float64], high: NDArray[np.float64], mask: Mask = None
-) -> NDArray[np.intp]:
-    """The rows inside a box, ascending."""
-    rows = engine.box(low, high)
-    if rows is None:
-        points = engine.points()
-        inside = np.empty(len(points), np.bool_)
-        step = VALUES_A_PASS // points.shape[1] + 1
-        for start in range(0, len(points), step):
-            some = points[start : start + step]
-            inside[start : start + step] = ((low <= some) & (some <= high)).all(axis=1)
-        rows = np.flatnonzero(inside)
-    return rows if mask is None else rows[mask[rows]]
+def renumber(indices: Rows, rows: Numbering, workers: int | None) -> None:
+    run_chunks(partial(merge.renumber_flat, indices, rows), indices.size, workers, SECONDS_A_HIT)
+
+
+def _require_room(hits: int, bytes_a_hit: int, held: int = 0) -> None:
+    require_memory((hits - held) * bytes_a_hit, f"the {hits:,} hits", ADVICE)
+
+
+def _explained(error: MemoryError, count_hits: Callable[[], int]) -> MemoryError:
+    if ADVICE in str(error):
+        return error
+    return MemoryError(f"the {count_hits():,} hits do not fit in memory; {ADVICE}")
+
+
+class _Answer:
+    """Flat hits, or with ``count_pairs`` pairs, which grow by a slab of queries at a time."""
+
+    def __init__(
+        self, queries: int, order: Order, count_pairs: Callable[[], int] | None = None
+    ) -> None:
+        self._order, self._count_pairs = order, count_pairs
+        self.offsets = np.zeros(queries + 1, np.intp)
+        self.indices = np.empty((0, 2) if count_pairs else 0, np.intp)
+        self.distances = np.empty(0)
+
+    def extend(self, parts: Parts, search: Search, span: slice) -> None:
+        # These hold each query's count, then the cursor that ends up at its end.
+        cursors = self.offsets[1:][span]
+        if not len(cursors):
+            return
+        found = self._find(parts, search, cursors)
+        first_hit = len(self.indices)
+        self._grow(first_hit + int(cursors.sum()))
+        cursors[0] += first_hit
+        np.add.accumulate(cursors, out=cursors)
+        # A second search writes other counts than the first if another thread changes the queries.
+        checksum = zlib.crc32(cursors.data) if any(each.later for _, each in found) else None
+        cursors[1:], cursors[0] = cursors[:-1], first_hit
+        self._write(found, cursors, search.workers)
+        if checksum is not None and checksum != zlib.crc32(cursors.data):
+            raise RuntimeError(f"the queries or the mask were {CHANGED}")
+
+    def _find(self, parts: Parts, search: Search, counts: Counts) -> list[tuple[Part, "_Waiting"]]:
+        found: list[tuple[Part, _Waiting]] = []
+        for part in parts:
+            own = np.zeros_like(counts) if found else counts
+            room = MOST_WAITING_BYTES - sum(each.nbytes for _, each in found)
+            stream = part.engine.hits(part.own(search), self._order)
+            found.append((part, _Waiting(stream, own, room, partial(self._foresee, own))))
+            if own is not counts:
+                counts += own
+        return found
+
+    def _foresee(self, counts: Counts, searched: int) -> None:
+        """Refuse too many pairs early, as counting each of them once would take long."""
+        if self._count_pairs and 16 * counts.sum() * (len(counts) / searched) > available_bytes():
+            _require_room(self._count_pairs(), 16)
+
+    def _grow(self, hits: int) -> None:
+        measured, held = self._order != "rows_alone", len(self.indices)
+        _require_room(hits, 16 if measured or self._count_pairs else 8, held)
+        if not held:
+            self.indices = np.empty((hits, *self.indices.shape[1:]), np.intp)
+            self.distances = np.empty(hits if measured else 0)
+        else:
+            self.indices.resize(hits, refcheck=False)
+            self.distances.resize(hits if measured else 0, refcheck=False)
+
+    def _write(
+        self, found: list[tuple[Part, "_Waiting"]], cursors: Rows, workers: int | None
+    ) -> None:
+        distances = None if self._order == "rows_alone" else self.distances
+        table, hits = HitTable(cursors, self.indices, distances), len(self.indices) - cursors[0]
+        if len(found) == 1 and not found[0][0].is_renumbered:
+            found[0][1].write(table, hits)
+            return
+        starts = cursors.copy()
+        merged: Floats | None = distances if self._order == "by_distance" else None
+        for part, waiting in found:
+            middles = cursors.copy()
+            waiting.write(table, hits)
+            join = partial(
+                merge.join_hits, self.indices, merged, starts, middles, cursors, part.rows
+            )
+            run_chunks(join, len(cursors), workers, (hits / len(cursors) + 1) * SECONDS_A_HIT)
+
+
+class _Waiting:
+    """Counts a stream's hits, and holds as many of its chunks as there is room for."""
+
+    def __init__(
+        self, stream: Stream, counts: Counts, room: int, when_full: Callable[[int], None]
+    ) -> None:
+        self._stream, self.nbytes = stream, 0
+        self._chunks: list[Chunk] = []
+        self.later: list[tuple[int, int]] = []  # the runs of queries that were only counted
+
+        def find_or_count(start: int, stop: int) -> int:
+            if self.nbytes < room:
+                chunk, stop = stream.find(counts, start, stop)
+                self._chunks.append(chunk)
+                self.nbytes += chunk.nbytes
+                return stop
+            if start and not self.later:
+                when_full(start)
+            stop = stream.count(counts, start, stop)
+            self.later.append((start, stop))
+            return stop
+
+        run_chunks(find_or_count, len(counts), stream.workers, stream.seconds, stream.step)
+
+    def write(self, table: HitTable, hits: int) -> None:
+        stream, chunks = self._stream, self._chunks
+
+        def write_chunk(number: int, _: int) -> int:
+            chunks[number].write(table)
+            return number + 1
+
+        def find_and_write(first: int, start: int, stop: int) -> int:
+            chunk, reached = stream.find(None, first + start, first + stop)
+            chunk.write(table)
+            return reached - first
+
+        if chunks:
+            run_chunks(write_chunk, len(chunks), stream.workers, hits * SECONDS_A_HIT / len(chunks))
+            chunks.clear()
+        for first, stop in _joined(self.later):
+            work = partial(find_and_write, first)
+            run_chunks(work, stop - first, stream.workers, stream.seconds, stream.step)
+
+
+def _joined(runs: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    joined: list[tuple[int, int]] = []
+    for start, stop in sorted(runs):
+        joined.append((joined.pop()[0] if joined and joined[-1][1] == start else start, stop))
+    return joined

@@ -1,36 +1,51 @@
 """Searching the few rows that a mask shows, by indexing those rows alone."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import NDArray
 
 from knnfast._base.checks import Points
-from knnfast._core.base import Measure
-from knnfast._engines.protocol import build_engine
-from knnfast._parts import nearest as _merge
-from knnfast._parts.hits import Radii
+from knnfast._engines.choose import build_engine
+from knnfast._engines.costs import worth_indexing_shown
+from knnfast._engines.protocol import Search
+from knnfast._parts.nearest import fill_nearest, nearest_in_blocks, rows_of
+from knnfast._parts.part import SLAB_VALUES, Part
 from knnfast._results import Neighbors
 
-
-def hides_too_much(mask: NDArray[np.bool_], queries: int) -> bool:
-    """Whether passing over the hidden rows would take longer than indexing the others."""
-    return bool(queries >= 64 and np.count_nonzero(mask) < min(len(mask) / 8, 30 * queries))
+PointsOf = Callable[[slice | NDArray[np.bool_]], Points]
 
 
-def nearest_shown(
-    points: Points,
-    measure: Measure,
-    queries: Points | None,
-    k: int,
-    radii: Radii,
-    mask: NDArray[np.bool_],
-    workers: int | None,
-) -> Neighbors:
-    shown = np.flatnonzero(mask.copy())  # NumPy counts, then fills: the mask must hold still
-    asked, wanted = (points, k + 1) if queries is None else (queries, k)
-    engine = build_engine(points[shown], measure, workers=workers, queries=len(asked), k=k)
-    found = _merge.nearest_in_part(engine, measure, asked, wanted, radii, None, workers)
-    _merge.renumber(found, shown, workers)
-    if queries is None:
-        distances, indices = _merge.without_own_rows(found, 0)
-        found = Neighbors(distances.copy(), indices.copy())
-    return _merge.finished(found)
+def shown_part(points_of: PointsOf, search: Search, found: Neighbors) -> Part | None:
+    """The rows that the search's mask shows, if it is quicker to index them first."""
+    queries, k = found.indices.shape
+    if search.mask is None or not worth_indexing_shown(search.mask, queries):
+        return None
+    mask = search.mask.copy()  # it is read more than once, and must hold still
+    points = points_of(mask)
+    engine = build_engine(points, search.metric, workers=search.workers, queries=queries, k=k)
+    return Part(engine, np.flatnonzero(mask))
+
+
+def unmasked(part: Part, search: Search, found: Neighbors) -> Part:
+    """The part for the same search without its mask."""
+    own = part.own(search)
+    if (shown := shown_part(part.engine.points, own, found)) is None:
+        return Part(part.engine, part.rows, own.mask)
+    rows = part.rows
+    return Part(shown.engine, rows + shown.rows if isinstance(rows, int) else rows[shown.rows])
+
+
+def fill_from_shown(found: Neighbors, shown: Part, points_of: PointsOf, search: Search) -> None:
+    """The answer from the `shown_part` of all the data."""
+    search = search._replace(mask=None)
+    if search.queries is not None:
+        fill_nearest(found, [shown], search)
+        return
+    (count, k), radii = found.indices.shape, search.radii
+    for start in range(0, count, step := SLAB_VALUES // (2 * search.metric.dims) + 1):
+        rows = slice(start, start + step)
+        own_radii = radii if isinstance(radii, float) else radii[rows]
+        slab, out = search._replace(queries=points_of(rows), radii=own_radii), rows_of(found, rows)
+        for span, block in nearest_in_blocks([shown], slab, k, first_own_row=start):
+            out.distances[span], out.indices[span] = block

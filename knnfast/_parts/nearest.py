@@ -1,112 +1,129 @@
-"""The k nearest rows of data that is held in parts: segments, blocks of a file, or shards.
+"""The k nearest rows of data that is held in parts.
 
-Search each part with `nearest_in_part`, `renumber` the first answer, `merge_into` it the others in
-any order or grouping, and pass the outcome through `finished`.
+A distance that overflows in one part is only marked, since another may have nearer rows. It is
+`finished` that raises, if a mark is left in the answer.
 """
 
 import math
 import sys
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
-from knnfast._base.checks import Points
 from knnfast._base.memory import require_memory
 from knnfast._base.threads import run_chunks
-from knnfast._core import merge as kernels
-from knnfast._core.base import TOO_FAR, Measure
-from knnfast._engines.protocol import Engine
-from knnfast._parts import hits as _queries
-from knnfast._parts.hits import Mask, Radii
-from knnfast._results import MISSING, Hits, Neighbors
-
-# What the whole calls a part's rows: the first of consecutive numbers, or an ascending array.
-Numbering = int | NDArray[np.intp]
-Ranking = tuple[NDArray[np.float64], NDArray[np.intp]]
+from knnfast._core import merge
+from knnfast._core.base import TOO_FAR
+from knnfast._engines.protocol import Engine, Rows, Search
+from knnfast._parts.part import EVERY, Numbering, Parts, slabs
+from knnfast._results import MISSING, Neighbors
 
 # Stands for a row whose distance is beyond float64. It ranks after real rows and before MISSING.
 OVERFLOWED = MISSING - 1
 SECONDS_A_SLOT = 2e-9
+# Neighbours that are not the caller's output come in blocks of 16 MB. Those reuse their memory,
+# yet hold queries that lie close enough to share a walk.
+SLOTS_A_BLOCK = 2**20
 
 
-def nearest_in_part(
-    engine: Engine,
-    measure: Measure,
-    queries: Points | None,
-    k: int,
-    radii: Radii = math.inf,
-    mask: Mask = None,
-    workers: int | None = None,
-) -> Neighbors:
-    """As `_queries.nearest`, but an overflow is only marked: another part may have nearer rows."""
+def room_for_neighbors(queries: int, k: int) -> Neighbors:
+    require_memory(16 * queries * k, "the neighbours", "search fewer queries at a time")
+    return Neighbors(np.empty((queries, k)), np.empty((queries, k), np.intp))
+
+
+def rows_of(found: Neighbors, span: slice) -> Neighbors:
+    return found if span is EVERY else Neighbors(found.distances[span], found.indices[span])
+
+
+def fill_nearest(found: Neighbors, parts: Parts, search: Search) -> Neighbors:
+    return finished(found) if fill_and_mark(found, parts, search) else found
+
+
+def fill_and_mark(found: Neighbors, parts: Parts, search: Search) -> bool:
+    """Returns whether anything overflowed."""
+    overflowed = False
+    for number, part in enumerate(parts):
+        if number == 0:
+            for span, slab in slabs(part.own(search)):
+                overflowed |= _search(part.engine, slab, rows_of(found, span))
+            if part.is_renumbered:
+                renumber(found, part.rows, search.workers)
+        elif k := min(found.indices.shape[1], len(part.engine)):
+            for span, slab in slabs(part.own(search), SLOTS_A_BLOCK // k + 1):
+                best = rows_of(found, span)
+                bounds = np.minimum(best.distances[:, -1], slab.radii)
+                nearer = room_for_neighbors(len(bounds), k)
+                overflowed |= _search(part.engine, slab._replace(radii=bounds), nearer)
+                merge_into(best, nearer, part.rows, search.workers)
+    return overflowed
+
+
+def _search(engine: Engine, search: Search, found: Neighbors) -> bool:
     try:
-        return _queries.nearest(engine, measure, queries, k, radii, mask, workers)
+        engine.nearest(search, found)
     except OverflowError:
-        finite = np.minimum(radii, sys.float_info.max)
-    found = _queries.nearest(engine, measure, queries, k, finite, mask, workers)
-    in_range = _queries.count(engine, measure, queries, radii, mask, workers)
+        pass
+    else:
+        return False
+    engine.nearest(search._replace(radii=np.minimum(search.radii, sys.float_info.max)), found)
+    count, k = found.indices.shape
+    engine.count(search, in_range := np.empty(count, np.intp))
     found.indices[(found.indices == MISSING) & (np.arange(k) < in_range[:, None])] = OVERFLOWED
+    return True
+
+
+def finished(found: Neighbors) -> Neighbors:
+    """The answer, once every part is in it."""
+    if found.distances[:, -1].max(initial=0) == math.inf and (found.indices == OVERFLOWED).any():
+        raise OverflowError(TOO_FAR)
     return found
 
 
-def renumber(part: Neighbors, rows: Numbering, workers: int | None = None) -> None:
+def renumber(found: Neighbors, rows: Numbering, workers: int | None) -> None:
     """Turn a part's own row numbers into those of the whole, in place."""
-    if not isinstance(rows, int) or rows:
-        count, k = part.indices.shape
-        run_chunks(partial(kernels.renumber, part, rows), count, workers, k * SECONDS_A_SLOT)
+    count, k = found.indices.shape
+    run_chunks(partial(merge.renumber, found, rows), count, workers, k * SECONDS_A_SLOT)
 
 
-def merge_into(
-    best: Neighbors, part: Neighbors, rows: Numbering = 0, workers: int | None = None
-) -> None:
+def merge_into(best: Neighbors, part: Neighbors, rows: Numbering, workers: int | None) -> None:
     """Leave in ``best`` the nearest of both, by distance and then by row.
 
     ``part`` may have any number of columns, and is not changed. All four arrays are C-ordered.
     """
     count, k = best.indices.shape
-    run_chunks(partial(kernels.merge, best, part, rows), count, workers, k * SECONDS_A_SLOT)
+    run_chunks(partial(merge.merge, best, part, rows), count, workers, k * SECONDS_A_SLOT)
 
 
-def merge_few(best: Ranking | None, part: Ranking, rows: Numbering) -> Ranking:
-    """The short way for what `nearest_to_few` gave. ``best`` is None for the first part."""
-    count = len(part[0]) if part[0].ndim == 2 else 1
-    if best is None:
-        kernels.renumber(part, rows, 0, count)
-        return part
-    kernels.merge(best, part, rows, 0, count)
-    return best
+def nearest_in_blocks(
+    parts: Parts, search: Search, k: int, first_own_row: int | None = None
+) -> Iterator[tuple[slice, Neighbors]]:
+    """The answer for one run of an array of queries after another.
+
+    They may be consecutive rows of the data from ``first_own_row``, which do not find themselves.
+    """
+    width = k if first_own_row is None else k + 1
+    for span, slab in slabs(search, SLOTS_A_BLOCK // width + 1):
+        assert slab.queries is not None
+        found = room_for_neighbors(len(slab.queries), width)
+        overflowed = fill_and_mark(found, parts, slab)
+        if first_own_row is not None:
+            found = _without_own_rows(found, first_own_row + (span.start or 0))
+        yield span, finished(found) if overflowed else found
 
 
-def bounds(best: Neighbors, radii: Radii = math.inf) -> NDArray[np.float64]:
-    """The radii within which another part could still improve on ``best``."""
-    return np.minimum(best.distances[:, -1], radii)
+def nearest_at_ranks(parts: Parts, search: Search, queries: int, ranks: Rows) -> Neighbors:
+    """Only the neighbours of some ranks, which count from 0."""
+    found = room_for_neighbors(queries, len(ranks))
+    for span, block in nearest_in_blocks(parts, search, int(ranks.max()) + 1):
+        found.distances[span], found.indices[span] = (each[:, ranks] for each in block)
+    return found
 
 
-def finished(best: Neighbors) -> Neighbors:
-    """The answer, once every part is in it."""
-    if best.distances[:, -1].max(initial=0) == math.inf and (best.indices == OVERFLOWED).any():
-        raise OverflowError(TOO_FAR)
-    return best
-
-
-def merge_hits(parts: list[Hits], rows: list[Numbering], by_row: bool, workers: int | None) -> Hits:
-    """Join the hits of parts that are in the order of their rows."""
-    offsets = np.add.reduce([part.offsets for part in parts])
-    count, total = len(offsets) - 1, int(offsets[-1])
-    require_memory(16 * total, f"the {total:,} hits", "search fewer queries at a time")
-    hits = Hits(offsets, np.empty(total, np.intp), np.empty(total))
-    filled, seconds = np.zeros(count, np.intp), (total / max(count, 1) + 1) * SECONDS_A_SLOT
-    for part, numbering in zip(parts, rows, strict=True):
-        work = partial(kernels.merge_hits, hits, filled, part, numbering, by_row)
-        run_chunks(work, count, workers, seconds)
-    return hits
-
-
-def without_own_rows(found: Neighbors, first_row: int) -> Neighbors:
+def _without_own_rows(found: Neighbors, first_row: int) -> Neighbors:
     """Drop each query's own row, or its last neighbour if it did not find itself.
 
-    The queries are consecutive rows. The result is a view of ``found``, which is changed.
+    The result is a view of ``found``, which is changed.
     """
     own = np.arange(first_row, first_row + len(found.indices))
     displaced = np.flatnonzero(found.indices[:, 0] != own)

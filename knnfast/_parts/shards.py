@@ -1,5 +1,6 @@
 """What the tasks of a distributed search do. No task changes its arguments, as it may run again."""
 
+import math
 import threading
 from typing import Any
 
@@ -7,10 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from knnfast._base.checks import Points, as_mask, as_radii
-from knnfast._engines.protocol import Engine
+from knnfast._engines.costs import USUAL_K
+from knnfast._engines.protocol import Engine, Mask, Search
 from knnfast._engines.settings import Settings
-from knnfast._parts import nearest as _merge
-from knnfast._parts.hits import Mask
+from knnfast._parts.nearest import fill_and_mark, finished, merge_into, renumber, room_for_neighbors
+from knnfast._parts.part import Part
 from knnfast._results import Neighbors
 
 
@@ -37,11 +39,8 @@ class Shard:
         with self._lock:
             if isinstance(self._held, np.ndarray):
                 points, settings = _aligned(self._held), self._settings
-                self._held = (
-                    settings.build_for(points, *only_search)
-                    if only_search
-                    else settings.build(points)
-                )
+                queries, k = only_search or (math.inf, USUAL_K)
+                self._held = settings.build(points, queries=queries, k=k)
             return self._held
 
     def nearest(
@@ -50,11 +49,12 @@ class Shard:
         """This shard's part of the answer to a block of queries, or to its own rows."""
         engine, settings = self.engine(), self._settings
         queries = None if block is None else settings.points(block, name, first_query)
-        radii = as_radii(max_distance, "max_distance", len(engine if queries is None else queries))
-        found = _merge.nearest_in_part(
-            engine, settings.measure, queries, k, radii, self._mask, settings.workers
-        )
-        _merge.renumber(found, self._first_row, settings.workers)
+        count = len(engine if queries is None else queries)
+        radii = as_radii(max_distance, "max_distance", count)
+        search = Search(settings.metric, queries, radii, workers=settings.workers)
+        found = room_for_neighbors(count, k)
+        fill_and_mark(found, [Part(engine, live=self._mask)], search)
+        renumber(found, self._first_row, settings.workers)
         return found
 
 
@@ -85,12 +85,12 @@ def index_shard(
 def merge(parts: list[Neighbors], workers: int | None) -> Neighbors:
     best = Neighbors(parts[0].distances.copy(), parts[0].indices.copy())
     for part in parts[1:]:
-        _merge.merge_into(best, Neighbors(*map(_aligned, part)), 0, workers)
+        merge_into(best, Neighbors(*map(_aligned, part)), 0, workers)
     return best
 
 
 def field_of(best: Neighbors, field: int) -> Points:
-    return _merge.finished(best)[field]
+    return finished(best)[field]
 
 
 def _aligned(array: Points) -> Points:

@@ -21,8 +21,10 @@ from numpy.typing import NDArray
 
 from knnfast._base.checks import MOST_ROWS, Points
 from knnfast._base.names import Names
+from knnfast._engines.costs import worth_merging
+from knnfast._engines.protocol import Rows
 from knnfast._engines.settings import Settings
-from knnfast._parts.snapshots import Rows, Segment, Segmented, Whole
+from knnfast._parts.snapshots import Segment, Snapshot
 
 # A segment of this many values takes little longer to build than an empty one.
 FEW_VALUES = 2**11
@@ -30,8 +32,6 @@ MOST_WAITING_BATCHES = 256
 # A segment is more than this many times the size of all after it. A higher ratio leaves fewer
 # segments to search, and indexes each point more often.
 GROWTH = 2
-# Asking one more segment about a query costs as much as indexing this many points, or more.
-POINTS_A_QUERY = 2
 
 
 class State(NamedTuple):
@@ -55,8 +55,8 @@ class Store:
         self._lent: weakref.ref[NDArray[np.bool_]] | None = None
         self.state = self._built_whole(points, rows, issued or len(points))
         # Searches take these without the lock. An update clears them before it does anything else.
-        self.ready: Whole | None = self._whole_view(self.state)
-        self._segmented: Segmented | None = None
+        self.ready: Snapshot | None = self._whole_snapshot(self.state)
+        self._segmented: Snapshot | None = None
 
     @property
     def _lock(self) -> "threading.RLock":
@@ -105,10 +105,10 @@ class Store:
                 live = live.copy()
             self.state = state._replace(size=state.size - len(rows), live=live, leaving=places)
 
-    def view(self, queries: int = 0) -> Whole | Segmented:
+    def snapshot(self, queries: int = 0) -> Snapshot:
         """The rows as they are now, for a search with that many queries."""
-        view = self._segmented
-        if view is None or view.overdue:
+        snapshot = self._segmented
+        if snapshot is None or snapshot.overdue:
             if ready := self.ready:
                 return ready
             with self._lock:
@@ -116,19 +116,23 @@ class Store:
                 self.state = state = self._settled(self._current())
                 if _is_whole(state):
                     return self.whole()
-                view = self._segmented = self._segmented_view(state)
-        return self.whole() if POINTS_A_QUERY * queries * view.extra_parts > view.size else view
+                snapshot = self._segmented = self._segmented_snapshot(state)
+        return (
+            self.whole()
+            if worth_merging(snapshot.size, snapshot.extra_parts, queries)
+            else snapshot
+        )
 
-    def whole(self) -> Whole:
+    def whole(self) -> Snapshot:
         """The rows as they are now, in one engine."""
-        if view := self.ready:
-            return view
+        if snapshot := self.ready:
+            return snapshot
         with self._lock:
             self._segmented, state = None, self._current()
             if not _is_whole(state):
                 self.state = state = self._rebuilt(state)
-            view = self.ready = self._whole_view(state)
-            return view
+            snapshot = self.ready = self._whole_snapshot(state)
+            return snapshot
 
     def contents(self) -> tuple[Points, Rows | None, int]:
         """The live points, which are not to be changed; their rows if any was ever removed; and
@@ -155,17 +159,15 @@ class Store:
         lent = self._lent() if self._lent else None
         return lent if lent is not None and lent.base is live else None
 
-    def _segmented_view(self, state: State) -> Segmented:
+    def _segmented_snapshot(self, state: State) -> Snapshot:
         lent = None
         if state.live is not None and (lent := self._in_use(state.live)) is None:
             lent = state.live.view()
             self._lent = weakref.ref(lent)
-        return Segmented(state.segments, self.settings.measure, lent, state.size, state.issued)
+        return Snapshot(state.segments, lent, state.size, state.issued)
 
-    def _whole_view(self, state: State) -> Whole:
-        first = state.segments[0]
-        rows = None if isinstance(first.rows, int) else first.rows
-        return Whole(first.engine, self.settings.measure, rows, state.issued)
+    def _whole_snapshot(self, state: State) -> Snapshot:
+        return Snapshot(state.segments, None, state.size, state.issued)
 
     def _settled(self, state: State) -> State:
         """The same rows with none waiting, and with the segments merged that are due."""
@@ -176,7 +178,7 @@ class Store:
         if waiting or kept < len(segments):
             began, start = perf_counter(), segments[kept - 1].stop
             points = _joined(segments[kept:], waiting)
-            engine = self.settings.build(points, segments[0].engine.algorithm)
+            engine = self.settings.build(points, algorithm=segments[0].engine.algorithm)
             last = Segment(engine, start, held, start + issued - held, perf_counter() - began)
             segments = (*segments[:kept], last)
         return State(segments, size, held, issued, (), None if live is None else _covering(state))

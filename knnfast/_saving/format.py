@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from knnfast._base.checks import MOST_ROWS, Points, as_points
 from knnfast._base.metrics import check_domain
 from knnfast._base.names import Names
+from knnfast._engines.protocol import Rows
 from knnfast._engines.settings import Settings
-from knnfast._parts.snapshots import Rows
 
 Fields = Mapping[str, Any]
 
@@ -27,13 +27,13 @@ def pack(
     settings: Settings, points: Points, rows: Rows | None = None, issued: int = 0
 ) -> dict[str, Any]:
     """The fields for some points. ``rows`` and ``issued`` are needed once a row was removed."""
-    periods = settings.measure.periods
+    periods = settings.metric.periods
     return {
         "knnfast_format": FORMAT,
         # Early, so that damage which cuts the list of fields short also loses a required one.
         **({} if settings.names is None else {"names": _encoded(settings.names)}),
-        "metric": settings.measure.name,
-        "p": settings.measure.p,
+        "metric": settings.metric.name,
+        "p": settings.metric.p,
         "algorithm": settings.algorithm,
         "split": settings.split,
         "leaf_size": min(settings.leaf_size or 0, MOST_ROWS),
@@ -76,10 +76,7 @@ def unpack(fields: Fields) -> tuple[Settings, Points, Rows | None, int]:
         _names(fields, len(boxsize)),
     )
     points = as_points(stored, "points")
-    # A pole that was added as float32 is a little past the pole once it is among float64 points.
-    with np.errstate(over="ignore"):
-        narrow = points.astype(np.float32) if settings.measure.name == "haversine" else points
-    check_domain(narrow, settings.measure, "points")
+    check_domain(points, settings.metric, "points")
     return settings, points, *_numbering(fields, len(points))
 
 

@@ -4,9 +4,9 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
+from knnfast._base.metrics import DEFINITIONS
 from knnfast._version import __version__
 
-METRICS = "euclidean sqeuclidean manhattan cityblock chebyshev minkowski cosine haversine"
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
@@ -81,7 +81,7 @@ def _add_columns(command: argparse.ArgumentParser) -> None:
 def _add_model(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("model").add_argument
     add("-k", type=_count, help="neighbours to ask (default: cross-validated on the training rows)")
-    add("--metric", choices=METRICS.split(), metavar="NAME", help=METRICS.replace(" ", ", "))
+    add("--metric", choices=DEFINITIONS, metavar="NAME", help=", ".join(DEFINITIONS))
     add("-p", type=float, help="the power of the Minkowski metric")
     add("--degrees", action="store_true", help="haversine's two features are degrees, not radians")
     add(

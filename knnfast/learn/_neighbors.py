@@ -6,19 +6,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from knnfast._base.checks import as_array, as_k, as_mask, as_matrix, as_points, as_queries
-from knnfast._base.metrics import check_domain
+from knnfast._base.checks import as_array, as_k, as_mask, as_matrix, as_points
 from knnfast._base.names import column_names, matched
+from knnfast._engines.protocol import Search
 from knnfast._engines.settings import Settings
 from knnfast._knn import knn
-from knnfast._parts.nearest import finished, nearest_in_part, without_own_rows
+from knnfast._parts import nearest
+from knnfast._parts.part import Part
 from knnfast.learn._scaling import Scaling, check_scale
 from knnfast.learn._types import Neighbors
 
 Mask = NDArray[np.bool_] | None
-
-# Batches of 16 MB reuse their memory, yet hold queries that lie close enough to share a walk.
-SLOTS_A_BATCH = 2**20
 
 
 def as_table(data: ArrayLike) -> NDArray[Any]:
@@ -69,19 +67,17 @@ def find_in_batches(
     table, asked = _prepare(data, queries, k, scale, mask)
     k = as_k(k, len(table), asked is None)
     count = len(table) if asked is None else len(asked) if asked.ndim == 2 else 1
-    step = SLOTS_A_BATCH // k + 1
-    if count <= step or isinstance(table, np.memmap):
+    if (count - 1) * k <= nearest.SLOTS_A_BLOCK or isinstance(table, np.memmap):
         yield slice(None), knn(table, asked, k, metric=metric, p=p, mask=mask, workers=workers)
         return
     settings = Settings(table.shape[1], metric, p, workers=workers)
-    points, measure = settings.points(table, "data"), settings.measure
-    batched, width = (points, k + 1) if asked is None else (as_queries(asked, settings.dims)[0], k)
-    check_domain(batched, measure, "queries")
-    engine = settings.build_for(points, count, k)
-    for start in range(0, count, step):
-        batch = slice(start, start + step)
-        found = nearest_in_part(engine, measure, batched[batch], width, mask=mask, workers=workers)
-        yield batch, finished(without_own_rows(found, start) if asked is None else found)
+    points = settings.points(table, "data")
+    batched = points if asked is None else settings.queries(asked)[0]
+    parts = [Part(settings.build(points, queries=count, k=k))]
+    search = Search(settings.metric, batched, mask=mask, workers=settings.workers)
+    yield from nearest.nearest_in_blocks(
+        parts, search, k, first_own_row=0 if asked is None else None
+    )
 
 
 def _prepare(

@@ -11,14 +11,13 @@ from numpy.typing import NDArray
 
 from knnfast._base.checks import as_array
 from knnfast._base.lenient import as_signed_radii
+from knnfast._base.metrics import DEFINITIONS
 from knnfast._index import Index
 from knnfast._results import Hits
 
 OUR_METRICS = {
-    **dict.fromkeys(["euclidean", "l2"], "euclidean"),
-    **dict.fromkeys(["manhattan", "cityblock", "l1"], "manhattan"),
-    **dict.fromkeys(["chebyshev", "infinity"], "chebyshev"),
-    **{name: name for name in ["sqeuclidean", "cosine", "haversine"]},
+    **{name: definition.name for name, definition in DEFINITIONS.items()},
+    **{"l2": "euclidean", "l1": "manhattan", "infinity": "chebyshev"},
 }
 NAMED_EXPONENTS: dict[object, str] = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 
@@ -37,27 +36,27 @@ def index_options(metric: object, params: Mapping[str, Any]) -> dict[str, Any] |
     return {"metric": "minkowski", "p": p}
 
 
-def _one_or_each(r: Any, queries: int) -> float | NDArray[np.float64]:
+def _one_or_each(r: Any, name: str, queries: int) -> float | NDArray[np.float64]:
     """scikit-learn also takes an array of one radius for all the queries."""
-    if not isinstance(r, float) and (radii := as_array(r, "r")).shape == (1,):
+    if not isinstance(r, float) and (radii := as_array(r, name)).shape == (1,):
         r = radii[0]
-    return as_signed_radii(r, "r", queries)
+    return as_signed_radii(r, name, queries)
 
 
 def count_within(index: Index, queries: Any, r: Any) -> NDArray[np.intp]:
     """As `Index.count`, which would refuse a negative radius."""
-    view, points, _, count = index._prepare(queries)
-    return view.count(points, _one_or_each(r, count), None, index._threads(None))
+    snapshot, search, _ = index._search(queries, r, None, None, check_radii=_one_or_each)
+    return snapshot.count(search)
 
 
 def find_within(
     index: Index, queries: Any, r: Any, measured: bool, is_sorted: bool, workers: int | None = None
 ) -> Hits:
     """Search by radius, and spend nothing on distances or their order unless they are wanted."""
-    _, points, _, count = index._prepare(queries)
-    radii, by_row = _one_or_each(r, count), not (measured and is_sorted)
-    view = index._store.whole()
-    return view.within(points, radii, None, index._threads(workers), by_row, measured)
+    snapshot, search, _ = index._search(queries, r, None, workers, check_radii=_one_or_each)
+    if not measured:
+        return snapshot.within(search, "rows_alone")
+    return snapshot.within(search, "by_distance" if is_sorted else "by_row")
 
 
 def split_by_query(flat: NDArray[Any], offsets: NDArray[np.intp]) -> NDArray[np.object_]:

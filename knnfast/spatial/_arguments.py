@@ -1,11 +1,20 @@
 """SciPy's conventions for arguments. Errors keep the words that SciPy's have."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from knnfast._base.checks import MOST_ROWS, Points, as_array, as_floats, as_points, refuse_first
+from knnfast._base.checks import (
+    MOST_ROWS,
+    Points,
+    as_array,
+    as_floats,
+    as_points,
+    as_searchable,
+    refuse_first,
+)
 from knnfast._base.lenient import (
     TimeUnits,
     as_rounded_data,
@@ -14,7 +23,7 @@ from knnfast._base.lenient import (
     count_spans,
 )
 from knnfast._base.threads import check_workers
-from knnfast._engines.tree_ranges import Weights
+from knnfast._engines.histogram import Weights
 
 
 def _refuse_complex(values: ArrayLike, error: TypeError) -> None:
@@ -22,9 +31,11 @@ def _refuse_complex(values: ArrayLike, error: TypeError) -> None:
         raise TypeError(f"a KDTree does not work with complex data: {error}") from None
 
 
-def _as_finite(matrix: NDArray[Any], name: str) -> Points:
+def _as_finite(
+    matrix: NDArray[Any], name: str, check: Callable[[NDArray[Any], str], Points]
+) -> Points:
     try:
-        return as_points(matrix, name)
+        return check(matrix, name)
     except ValueError as error:
         raise ValueError(f"{name} must be finite points: {error}") from None
 
@@ -37,7 +48,7 @@ def as_data(data: ArrayLike) -> tuple[Points, TimeUnits]:
         raise
     if array.ndim != 2:
         raise ValueError(f"data must be of shape (n, m), a row for each point, not {array.shape}")
-    return _as_finite(array, "data"), units
+    return _as_finite(array, "data", as_points), units
 
 
 def as_boxsize(boxsize: ArrayLike, dims: int) -> NDArray[np.float64]:
@@ -62,7 +73,7 @@ def as_x(x: ArrayLike, dims: int, units: TimeUnits) -> tuple[Points, tuple[int, 
         raise
     if array.shape[-1] != dims:
         raise ValueError(f"x must consist of vectors of length {dims} but has shape {array.shape}")
-    return _as_finite(array.reshape(-1, dims), "x"), array.shape[:-1]
+    return _as_finite(array.reshape(-1, dims), "x", as_searchable), array.shape[:-1]
 
 
 def as_ranks(k: Any) -> int | NDArray[np.intp]:

@@ -8,13 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from knnfast._base.checks import as_choice, as_count
-from knnfast._core.base import Measure
-from knnfast._engines import tree_ranges as _tree_ranges
+from knnfast._core.base import Metric
+from knnfast._engines.histogram import count_pairs
+from knnfast._engines.protocol import Order, Search
 from knnfast._engines.settings import Settings
-from knnfast._parts import hits as _queries
-from knnfast._saving import format as _storage
+from knnfast._parts import hits, nearest
+from knnfast._parts.part import Part
+from knnfast._results import Hits
+from knnfast._saving.format import Fields, pack, unpack
 from knnfast.spatial import _arguments, _results
-from knnfast.spatial._counting import count_pairs
 from knnfast.spatial._nodes import Cell, InnerNode, LeafNode, Node
 from knnfast.spatial._space import Space
 
@@ -59,17 +61,17 @@ class cKDTree:
         sizes = None if boxsize is None else _arguments.as_boxsize(boxsize, points.shape[1])
         self.__space = Space(points, as_count(int(leafsize), "leafsize"), sizes, time_units)
 
-    def __getstate__(self) -> tuple[_storage.Fields, dict[str, Any]]:
+    def __getstate__(self) -> tuple[Fields, dict[str, Any]]:
         space = self.__space
         settings = Settings(space.dims, leaf_size=space.leafsize, boxsize=space.boxsize)
-        fields = _storage.pack(settings, space.engine.points())
+        fields = pack(settings, space.engine.points())
         own = {"has_boxsize": space.boxsize is not None, "time_units": space.time_units}
         return fields | own, getattr(self, "__dict__", {})
 
-    def __setstate__(self, state: tuple[_storage.Fields, dict[str, Any]]) -> None:
+    def __setstate__(self, state: tuple[Fields, dict[str, Any]]) -> None:
         fields, attributes = state
         try:
-            _, points, _, _ = _storage.unpack(fields)
+            _, points, _, _ = unpack(fields)
         except ValueError as error:
             raise ValueError(f"cannot unpickle the tree: {error}") from None
         boxsize = fields["boxsize"] if fields["has_boxsize"] else None
@@ -168,16 +170,16 @@ class cKDTree:
         space = self.__space
         if p < 1:
             raise ValueError(f"only p-norms with 1<=p<=infinity are permitted, but p is {p}")
-        measure = space.euclidean if p == 2 else space.measure(p)
+        metric = space.euclidean if p == 2 else space.metric(p)
         if workers != 1:
             workers = _arguments.as_workers(workers)
         try:
-            found = space.engine.nearest_to_few(measure, x, k)
+            found = space.engine.nearest_to_few(metric, x, k)
         except OverflowError:  # perhaps only beyond the upper bound, which the short way ignores
             found = None
         if found is None:
             k = _arguments.as_ranks(k)
-            found = _nearest(space, measure, x, k, distance_upper_bound, workers)
+            found = _nearest(space, metric, x, k, distance_upper_bound, workers)
         elif type(distance_upper_bound) is not float or distance_upper_bound != math.inf:
             name = "distance_upper_bound"
             beyond = found[0] >= _arguments.as_radius(distance_upper_bound, name, space.time_units)
@@ -223,18 +225,18 @@ class cKDTree:
         [[0], [1, 2]]
         """
         space = self.__space
-        engine, measure = space.engine, space.measure(p)
+        engine, metric = space.engine, space.metric(p)
         if workers != 1:
             workers = _arguments.as_workers(workers)
-        if (near := _tree_ranges.near_one(engine, measure, x, r, not return_length)) is not None:
-            return np.intp(near) if return_length else near
+        if (near := engine.near_one(metric, x, r, not return_length)) is not None:
+            return np.intp(near) if isinstance(near, int) else near
         queries, shape = _arguments.as_x(x, space.dims, space.time_units)
         radii = _arguments.as_radius_each(r, shape, space.time_units)
-        engine = space.engine_for(measure, queries, radii)
+        search = Search(metric, queries, radii, workers=workers)
         if return_length:
-            return _queries.count(engine, measure, queries, radii, None, workers).reshape(shape)[()]
-        hits = _queries.within(engine, measure, queries, radii, None, workers, measured=False)
-        lists = _results.as_lists(hits, space.count)
+            parts = [Part(space.engines.for_radii(search))]
+            return hits.count(parts, search, len(queries)).reshape(shape)[()]
+        lists = _results.as_lists(_within(space, search, "rows_alone"), space.count)
         return np.fromiter(lists, object, len(lists)).reshape(shape)[()]
 
     def query_ball_tree(
@@ -248,10 +250,9 @@ class cKDTree:
         [[0], [1, 2]]
         """
         own, searched = self.__space, self.__space_of(other)
-        measure, radius = own.measure(p), _arguments.as_radius(r, "r", own.time_units)
-        engine = searched.engine_for(measure, queries := own.as_queries, radius)
-        hits = _queries.within(engine, measure, queries, radius, workers=1, measured=False)
-        return _results.as_lists(hits, searched.count)
+        metric, radius = own.metric(p), _arguments.as_radius(r, "r", own.time_units)
+        search = Search(metric, own.engine, radius, workers=1)
+        return _results.as_lists(_within(searched, search, "rows_alone"), searched.count)
 
     def query_pairs(
         self, r: float, p: float = 2.0, eps: float = 0.0, output_type: str = "set"
@@ -270,9 +271,9 @@ class cKDTree:
         """
         space = self.__space
         as_choice(output_type, "output_type", ("set", "ndarray"))
-        measure, radius = space.measure(p), _arguments.as_radius(r, "r", space.time_units)
-        engine = space.engine_for(measure, space.as_queries, radius)
-        pairs = _queries.pairs(engine, measure, radius, workers=1)
+        metric, radius = space.metric(p), _arguments.as_radius(r, "r", space.time_units)
+        search = Search(metric, None, radius, workers=1)
+        pairs = hits.pairs(space.engines.for_radii(search), search)
         return _results.as_set(pairs, space.count) if output_type == "set" else pairs
 
     def count_neighbors(
@@ -308,7 +309,9 @@ class cKDTree:
         own, searched = self.__space, self.__space_of(other)
         radii = _arguments.as_bin_edges(r, cumulative, own.time_units)
         weights = _arguments.as_weights(weights, (own.count, searched.count), other is self)
-        totals = count_pairs(own, searched, own.measure(p), radii, weights, cumulative)
+        totals = count_pairs(
+            own.engines, searched.engines, own.metric(p), radii, weights, cumulative
+        )
         return totals if np.ndim(r) else totals[0] if weights else int(totals[0])
 
     def sparse_distance_matrix(
@@ -334,14 +337,13 @@ class cKDTree:
         """
         own, searched = self.__space, self.__space_of(other)
         as_choice(output_type, "output_type", _results.MATRIX_TYPES)
-        measure = own.measure(p)
+        metric = own.metric(p)
         radius = _arguments.as_radius(max_distance, "max_distance", own.time_units)
         shape = own.count, searched.count
         if transposed := own.count > MUCH_SMALLER * searched.count:
             own, searched = searched, own
-        engine = searched.engine_for(measure, queries := own.as_queries, radius)
-        hits = _queries.within(engine, measure, queries, radius, workers=1, by_row=True)
-        return _results.as_matrix(hits, transposed, shape, output_type)
+        found = _within(searched, Search(metric, own.engine, radius, workers=1), "by_row")
+        return _results.as_matrix(found, transposed, shape, output_type)
 
     def __space_of(self, other: "cKDTree") -> Space:
         """As in SciPy, this tree's box is the one that applies."""
@@ -351,9 +353,14 @@ class cKDTree:
         return other.__space.in_box_of(self.__space)
 
 
+def _within(space: Space, search: Search, order: Order) -> Hits:
+    engine = space.engines.for_radii(search)
+    return hits.within([Part(engine)], search, search.size(engine), order)
+
+
 def _nearest(
     space: Space,
-    measure: Measure,
+    metric: Metric,
     x: ArrayLike,
     ranks: int | NDArray[np.intp],
     upper_bound: float,
@@ -362,12 +369,14 @@ def _nearest(
     queries, shape = _arguments.as_x(x, space.dims, space.time_units)
     bound = _arguments.as_radius(upper_bound, "distance_upper_bound", space.time_units)
     radius = bound if bound == math.inf else math.nextafter(bound, 0)
-    # Every rank past the last point is as empty as the first such.
-    columns = None if isinstance(ranks, int) else np.minimum(ranks - 1, space.count)
-    k = int(ranks if columns is None else columns.max() + 1)
-    distances, indices = _queries.nearest(space.engine, measure, queries, k, radius, None, workers)
-    if columns is not None:
-        distances, indices = distances.take(columns, axis=1), indices.take(columns, axis=1)
+    parts, search = [Part(space.engine)], Search(metric, queries, radius, workers=workers)
+    if isinstance(ranks, int):
+        k, found = ranks, nearest.room_for_neighbors(len(queries), ranks)
+        distances, indices = nearest.fill_nearest(found, parts, search)
+    else:
+        # Every rank past the last point is as empty as the first such.
+        k, columns = int(ranks.max()), np.minimum(ranks - 1, space.count)
+        distances, indices = nearest.nearest_at_ranks(parts, search, len(queries), columns)
     if bound <= 0:
         distances[:], indices[:] = math.inf, space.count
     elif bound < math.inf or k > space.count:

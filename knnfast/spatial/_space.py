@@ -8,17 +8,11 @@ from numpy.typing import NDArray
 
 from knnfast._base.checks import Points
 from knnfast._base.lenient import TimeUnits
-from knnfast._base.metrics import placed, resolve_metric, with_periods
-from knnfast._core.base import Measure
-from knnfast._engines.protocol import Engine, build_engine
-from knnfast._engines.tree import TreeEngine
-from knnfast._parts import hits as _queries
+from knnfast._base.metrics import placed, resolve_metric
+from knnfast._core.base import Metric
+from knnfast._engines.choose import Engines
 from knnfast.spatial._arguments import check_inside_box
 from knnfast.spatial._nodes import Layout
-
-OPEN_EUCLIDEAN = resolve_metric(None, None)
-PROBES, QUERIES_WORTH_A_PROBE = 8, 256
-DENSE_SHARE = 0.1
 
 Array = TypeVar("Array", bound=NDArray[Any])
 
@@ -41,16 +35,14 @@ class Space:
         self.dims: int = points.shape[1]
         self.leafsize = leafsize
         self.boxsize = None if boxsize is None else _read_only(boxsize)
-        self.euclidean = with_periods(OPEN_EUCLIDEAN, boxsize, self.dims)
+        self.euclidean = resolve_metric(None, None, self.dims, boxsize)
         if self.euclidean.periods is not None:
             check_inside_box(points, self.euclidean.periods)
-        self.engine = build_engine(points, self.euclidean, workers=1)
+        self.engines = Engines(points, self.euclidean)
+        self.engine = self.engines.usual
 
-    def measure(self, p: float) -> Measure:
-        if p == 2:
-            return self.euclidean
-        open_measure = resolve_metric(None, p)
-        return Measure(open_measure.name, open_measure.p, self.euclidean.periods)
+    def metric(self, p: float) -> Metric:
+        return self.euclidean if p == 2 else resolve_metric(None, p, self.dims, self.boxsize)
 
     def in_box_of(self, other: "Space") -> "Space":
         """These points, wrapped into the other's periodic box if it has a different one."""
@@ -68,29 +60,6 @@ class Space:
             return self
         wrapped = placed(self.engine.points(), other.euclidean, 1)
         return Space(wrapped, self.leafsize, periods, self.time_units)
-
-    def engine_for(
-        self, measure: Measure, queries: Points | TreeEngine, radii: float | NDArray[np.float64]
-    ) -> Engine:
-        """A scan is quick while its screen rejects nearly all. For wider radii, a tree is."""
-        if isinstance(self.engine, TreeEngine) or len(queries) < QUERIES_WORTH_A_PROBE:
-            return self.engine
-        points = queries.points() if isinstance(queries, TreeEngine) else queries
-        step = len(points) // PROBES
-        some_radii = radii if isinstance(radii, float) else radii[::step].copy()
-        counts = _queries.count(self.engine, measure, points[::step].copy(), some_radii, None, 1)
-        return self.tree_engine if counts.mean() > DENSE_SHARE * self.count else self.engine
-
-    @property
-    def as_queries(self) -> Points | TreeEngine:
-        return self.engine if isinstance(self.engine, TreeEngine) else self.engine.points()
-
-    @cached_property
-    def tree_engine(self) -> TreeEngine:
-        """A tree even where a scan serves the other searches."""
-        if isinstance(self.engine, TreeEngine):
-            return self.engine
-        return TreeEngine(self.engine.points(), self.euclidean, workers=1)
 
     @cached_property
     def data(self) -> NDArray[np.float64]:

@@ -6,10 +6,8 @@ import numpy as np
 import pytest
 
 import knnfast
-from knnfast import _cdist as _pairwise
-from knnfast import _index
-from knnfast import _knn as _search
-from knnfast._base import checks as _checks
+from knnfast import _cdist, _index, _knn
+from knnfast._base import checks
 
 DATA = np.random.default_rng(0).random((300, 3))
 
@@ -22,7 +20,7 @@ def test_a_bad_value_that_is_gone_at_the_second_look():
         return False
 
     with (
-        mock.patch.object(_checks.base, "all_finite", see_it_then_lose_it),
+        mock.patch.object(checks.base, "all_finite", see_it_then_lose_it),
         pytest.raises(RuntimeError, match="queries were changed during the search"),
     ):
         index.count(queries, 0.1)
@@ -31,7 +29,7 @@ def test_a_bad_value_that_is_gone_at_the_second_look():
 def test_cdist_does_not_take_a_passing_nan_for_an_overflow():
     a = DATA * np.nan
     with (
-        mock.patch.object(_pairwise, "_check_values", side_effect=lambda *_: a.fill(1)),
+        mock.patch.object(_cdist, "_check_values", side_effect=lambda *_: a.fill(1)),
         pytest.raises(RuntimeError, match="a or b were changed during the search"),
     ):
         knnfast.cdist(a, DATA)
@@ -46,8 +44,8 @@ def test_add_keeps_the_values_that_it_checked():
 
 def test_an_error_from_elsewhere_ends_a_scan_that_checks_as_it_goes():
     with (
-        mock.patch.object(_search, "scan_can_check", return_value=True),
-        mock.patch.object(_search, "ScanEngine", side_effect=RuntimeError("time is up")),
+        mock.patch.object(_knn, "scan_can_check", return_value=True),
+        mock.patch.object(_knn, "ScanEngine", side_effect=RuntimeError("time is up")),
         pytest.raises(RuntimeError, match="time is up"),
     ):
         knnfast.knn(DATA, DATA[0])

@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 
 import knnfast
-from knnfast._base import cgroups as _cgroups
-from knnfast._base import threads as _threads
+from knnfast._base import cgroups, threads
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="the mounts are POSIX paths")
 
@@ -29,13 +28,13 @@ def machine(tmp_path, monkeypatch):
         (tmp_path / "mountinfo").write_text(mount.format(root=root, folder=folder))
         (tmp_path / "cgroup").write_text(membership)
 
-    monkeypatch.setattr(_cgroups, "PROCESS", tmp_path)
+    monkeypatch.setattr(cgroups, "PROCESS", tmp_path)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
     for name in ("KNNFAST_NUM_THREADS", "OMP_NUM_THREADS", "PYTHON_CPU_COUNT"):
         monkeypatch.delenv(name, raising=False)
-    _threads._quota.cache_clear()
+    threads._quota.cache_clear()
     yield lay_out
-    _threads._quota.cache_clear()
+    threads._quota.cache_clear()
 
 
 def test_version_2_takes_the_tightest_ancestor_less_what_it_holds(machine):
@@ -51,9 +50,9 @@ def test_version_2_takes_the_tightest_ancestor_less_what_it_holds(machine):
         "other/memory.max": 1,
     }
     machine(V2, "0::/job/step/task\n", files)
-    assert _cgroups.memory_left() == 100 * MB
-    assert _threads.resolve_workers(None) == _threads.resolve_workers(-1) == 3
-    assert _threads.resolve_workers(8) == 8
+    assert cgroups.memory_left() == 100 * MB
+    assert threads.resolve_workers(None) == threads.resolve_workers(-1) == 3
+    assert threads.resolve_workers(8) == 8
     with pytest.raises(MemoryError, match=r"0\.1 GB is available"):
         knnfast.cdist(np.zeros((5000, 1)), np.zeros((5000, 1)))
 
@@ -72,25 +71,25 @@ def test_version_1_wherever_it_is_mounted_from(machine, root, job):
     }
     membership = "2:cpu,cpuacct,memory:/slurm/job/step\n0::/\n"
     machine(V1 + V2, membership, {job + name: text for name, text in files.items()}, root)
-    assert _cgroups.memory_left() == 150 * MB
-    assert _threads.resolve_workers(None) == 1
+    assert cgroups.memory_left() == 150 * MB
+    assert threads.resolve_workers(None) == 1
 
 
 def test_no_groups_set_no_limits(machine):
-    assert _cgroups.memory_left() == math.inf
-    assert _threads.resolve_workers(None) == 64
+    assert cgroups.memory_left() == math.inf
+    assert threads.resolve_workers(None) == 64
 
 
 def test_the_quota_is_read_once(machine, tmp_path):
     machine(V2, "0::/\n", {"cpu.max": "200000 100000"})
-    assert _threads.resolve_workers(None) == 2
+    assert threads.resolve_workers(None) == 2
     (tmp_path / "cgroup").unlink()
-    assert _threads.resolve_workers(None) == 2
+    assert threads.resolve_workers(None) == 2
 
 
 @pytest.mark.parametrize(("stated", "expected"), [("5", 5), ("default", 64), ("0", 64)])
 def test_pythons_cpu_count_is_heeded(machine, monkeypatch, stated, expected):
     monkeypatch.setenv("PYTHON_CPU_COUNT", stated)
-    assert _threads.resolve_workers(None) == expected
+    assert threads.resolve_workers(None) == expected
     monkeypatch.setitem(sys._xoptions, "cpu_count", "7")
-    assert _threads.resolve_workers(None) == 7
+    assert threads.resolve_workers(None) == 7

@@ -4,17 +4,16 @@ import signal
 import numpy as np
 import pytest
 
-from knnfast import _cdist as _pairwise
-from knnfast import _select, cdist, select_k
+from knnfast import _cdist, _select, cdist, select_k
 from knnfast._base.threads import run_chunks
-from knnfast._engines import long_lines as _long_lines
+from knnfast._engines import long_lines
 from tests.hardening.threads import threads_at_work
 
 ONES = np.ones((2000, 64))
 JOBS = {
-    "cdist": (_pairwise, lambda: cdist(ONES, 2 * ONES, p=1.5, workers=2)),
+    "cdist": (_cdist, lambda: cdist(ONES, 2 * ONES, p=1.5, workers=2)),
     "many lines": (_select, lambda: select_k(np.broadcast_to(1.0, (10**5, 10**5)), 1, workers=2)),
-    "one line": (_long_lines, lambda: select_k(np.broadcast_to(1.0, 2**31 - 1), 1, workers=2)),
+    "one line": (long_lines, lambda: select_k(np.broadcast_to(1.0, 2**31 - 1), 1, workers=2)),
 }
 
 

@@ -3,7 +3,7 @@ import pytest
 
 from knnfast import _select, reference, select_k
 from knnfast._core import base
-from knnfast._engines import long_lines as _long_lines
+from knnfast._engines import long_lines
 from tests.awkward import instruction_set
 
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
@@ -82,16 +82,16 @@ def test_is_the_start_of_a_stable_sort(dtype, target):
 def short_segments(monkeypatch):
     """Take the path of long lines at a length that is quick to check."""
     monkeypatch.setattr(_select, "LONGEST_WHOLE_LINE", 500)
-    monkeypatch.setattr(_long_lines, "SEGMENT", 500)
-    monkeypatch.setattr(_long_lines, "RUN", 200)
-    monkeypatch.setattr(_long_lines, "SAMPLED_EVERY", 8)
+    monkeypatch.setattr(long_lines, "SEGMENT", 500)
+    monkeypatch.setattr(long_lines, "RUN", 200)
+    monkeypatch.setattr(long_lines, "SAMPLED_EVERY", 8)
 
 
 @pytest.mark.usefixtures("short_segments")
 @pytest.mark.parametrize("dtype", ["float32", "float64", "uint8", "int64"])
 @pytest.mark.parametrize("margin", [4, 0], ids=["usual bound", "bound that often fails"])
 def test_long_lines_are_merged_from_segments(monkeypatch, dtype, margin):
-    monkeypatch.setattr(_long_lines, "MARGIN", margin)
+    monkeypatch.setattr(long_lines, "MARGIN", margin)
     lines = awkward_lines(dtype, 3001, np.random.default_rng(2))
     assert_selects(lines, [1, 7, 100, 1500, 3001], False)
     assert_selects(lines[:, ::-1], [3, 600], True)
@@ -99,16 +99,16 @@ def test_long_lines_are_merged_from_segments(monkeypatch, dtype, margin):
 
 @pytest.mark.usefixtures("short_segments")
 @pytest.mark.parametrize("k", [3, 600])
-@pytest.mark.parametrize("bound", [(-(2**63), 0), _long_lines.NO_BOUND], ids=["low", "high"])
+@pytest.mark.parametrize("bound", [(-(2**63), 0), long_lines.NO_BOUND], ids=["low", "high"])
 def test_a_bound_that_misses_leaves_work_in_proportion(monkeypatch, k, bound):
     read, sorted_counts = [], []
-    candidates, sort = _long_lines._candidates, _long_lines._sorted
-    monkeypatch.setattr(_long_lines, "_sampled_bound", lambda *_: bound)
+    candidates, sort = long_lines._candidates, long_lines._sorted
+    monkeypatch.setattr(long_lines, "_sampled_bound", lambda *_: bound)
     monkeypatch.setattr(
-        _long_lines, "_candidates", lambda *a: read.append(len(a[0])) or candidates(*a)
+        long_lines, "_candidates", lambda *a: read.append(len(a[0])) or candidates(*a)
     )
     monkeypatch.setattr(
-        _long_lines, "_sorted", lambda *a: sorted_counts.append(len(a[0][0])) or sort(*a)
+        long_lines, "_sorted", lambda *a: sorted_counts.append(len(a[0][0])) or sort(*a)
     )
     for line in awkward_lines("float64", 20_001, np.random.default_rng(2)):
         read.clear()

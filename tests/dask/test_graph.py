@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 
 import knnfast
-from knnfast._base import threads as _threads
-from knnfast._engines import settings as _settings
-from knnfast._parts import shards as _shards
+from knnfast._base import threads
+from knnfast._engines import settings as settings_module
+from knnfast._parts import shards
 from tests.awkward import cases, outcome
 
 dask = pytest.importorskip("dask")
@@ -86,13 +86,15 @@ def test_searches_that_differ_in_one_option_do_not_share_tasks():
 def test_rows_are_numbered_past_32_bits_and_nothing_is_computed_early():
     data = da.zeros((2**33, 2), chunks=(2**30, 2))
     assert lazy_knn(data, k=3).indices.shape == (2**33, 3)
-    shard = _shards.index_shard(POINTS, None, _settings.Settings(3), 2**33)
+    shard = shards.index_shard(POINTS, None, settings_module.Settings(3), 2**33)
     assert shard.nearest(POINTS[5:6], np.inf, 1, "queries", 0).indices.tolist() == [[2**33 + 5]]
 
 
 @pytest.mark.parametrize("queries", [None, POINTS, da.from_array(POINTS, 9)])
 def test_each_shard_is_indexed_once(queries):
-    with mock.patch.object(_settings, "build_engine", wraps=_settings.build_engine) as build:
+    with mock.patch.object(
+        settings_module, "build_engine", wraps=settings_module.build_engine
+    ) as build:
         computed(da.from_array(POINTS, ((10, 20, 30), (2, 1))), queries, 4)
     assert sorted(len(call.args[0]) for call in build.call_args_list) == [10, 20, 30]
 
@@ -101,14 +103,16 @@ def test_a_task_starts_no_threads_unless_asked(monkeypatch):
     monkeypatch.setenv("KNNFAST_NUM_THREADS", "8")
     data = da.from_array(np.random.default_rng(0).random((40_000, 3)), 20_000)
     for workers, expected in (None, 1), (2, 2):
-        with mock.patch.object(_threads, "_Job", wraps=_threads._Job) as job:
+        with mock.patch.object(threads, "_Job", wraps=threads._Job) as job:
             computed(data, k=10, workers=workers)
         assert max(call.args[3] for call in job.call_args_list) == expected
 
 
 @pytest.mark.parametrize("options", [{"metric": "cosine"}, {"boxsize": 0.5, "p": 3}])
 def test_a_shard_that_is_sent_or_spilled_answers_the_same(options):
-    shard = _shards.index_shard(POINTS, POINTS[:, 0] < 0.7, _settings.Settings(3, **options), 9)
+    shard = shards.index_shard(
+        POINTS, POINTS[:, 0] < 0.7, settings_module.Settings(3, **options), 9
+    )
     answers = [
         each.nearest(None, np.inf, 5, "data", 0)
         for each in (shard, pickle.loads(pickle.dumps(shard)))

@@ -5,9 +5,9 @@ import pytest
 
 import knnfast
 from knnfast._base.metrics import resolve_metric
-from knnfast._engines.choose import filled_dimension, tree_is_faster
+from knnfast._engines.choose import best_algorithm, filled_dimension
 
-EUCLIDEAN = resolve_metric(None, None)
+EUCLIDEAN = resolve_metric("euclidean", dims=3)
 
 
 def noise(rows, dims):
@@ -35,14 +35,14 @@ def test_the_choice(data, options, expected):
 
 
 def test_few_queries_get_no_tree():
-    assert not tree_is_faster(noise(100_000, 3), EUCLIDEAN, 1, 1)
-    assert tree_is_faster(noise(100_000, 3), EUCLIDEAN, 10_000, 1)
+    assert best_algorithm(noise(100_000, 3), EUCLIDEAN, 1, 1) == "brute"
+    assert best_algorithm(noise(100_000, 3), EUCLIDEAN, 10_000, 1) == "kd_tree"
 
 
 @pytest.mark.parametrize("filled", [1, 2, 4, 8])
 @pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean"])
 def test_the_probe_finds_the_filled_dimension(filled, metric):
-    found = filled_dimension(flat(30_000, filled, 30), resolve_metric(metric, None))
+    found = filled_dimension(flat(30_000, filled, 30), resolve_metric(metric, dims=30))
     assert found == pytest.approx(filled, rel=0.35)
 
 

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 import knnfast
-from knnfast import _knn as _search
-from knnfast._engines import scan as _scan
-from knnfast._parts import mapped as _mapped
+from knnfast import _knn
+from knnfast._engines import scan as scan_module
+from knnfast._parts import mapped as mapped_module
 from tests.awkward import outcome
 
 
@@ -33,8 +33,8 @@ def peak_bytes(call):
 @pytest.fixture
 def mapped(tmp_path, monkeypatch):
     """Put an array in a file, and make parts and batches so small that there are several."""
-    monkeypatch.setattr(_search, "VALUES_A_PASS", 0)
-    monkeypatch.setattr(_mapped, "VALUES_A_PART", 3000)
+    monkeypatch.setattr(_knn, "VALUES_A_PASS", 0)
+    monkeypatch.setattr(mapped_module, "VALUES_A_PART", 3000)
 
     def save(array):
         np.save(tmp_path / "data.npy", array)
@@ -110,7 +110,9 @@ def test_an_index_owns_its_points():
 @pytest.mark.parametrize("spread", [1, 1e-3])
 @pytest.mark.parametrize("p", [2, 3])
 def test_threads_that_split_the_data(monkeypatch, spread, p):
-    monkeypatch.setattr(_scan, "SECONDS_WORTH_A_THREAD", 1e-9)
+    monkeypatch.setattr(scan_module, "SECONDS_WORTH_A_THREAD", 1e-9)
+    monkeypatch.setattr(scan_module, "usable_cpus", lambda: 7)
+    monkeypatch.setattr(scan_module, "ROWS_A_NEIGHBOUR_TO_DIVIDE", 1)
     rng = np.random.default_rng(0)
     points = rng.integers(0, 2, (4, 12))[rng.integers(0, 4, 3005)]
     points = points + spread * rng.integers(0, 2, points.shape)
@@ -124,7 +126,8 @@ def test_threads_that_split_the_data(monkeypatch, spread, p):
 
 
 def test_an_overflow_in_one_part_is_not_an_error(monkeypatch):
-    monkeypatch.setattr(_scan, "SECONDS_WORTH_A_THREAD", 1e-9)
+    monkeypatch.setattr(scan_module, "SECONDS_WORTH_A_THREAD", 1e-9)
+    monkeypatch.setattr(scan_module, "usable_cpus", lambda: 2)
     data = np.repeat([[1e308], [-1e308]], [1000, 2000], axis=0)
     assert knnfast.knn(data, [1e308], algorithm="brute", workers=2).indices.tolist() == [0]
 

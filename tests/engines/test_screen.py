@@ -12,10 +12,10 @@ from knnfast._base.checks import as_points
 from knnfast._base.metrics import resolve_metric
 from knnfast._core.base import TARGETS
 from knnfast._core.scan import tiles
-from knnfast._engines import codes as _codes
+from knnfast._engines import codes
 from knnfast._engines.scan import ScanEngine
 from knnfast._engines.tree import TreeEngine
-from knnfast._parts import hits as _queries
+from knnfast._parts import hits as hits_module
 from tests.awkward import instruction_set, outcome
 from tests.engines.kinds import KINDS, clusters, one_wide_column
 
@@ -29,7 +29,7 @@ def screened_engines(data, measure):
         with instruction_set(target):
             for tile in sorted(set(tiles()) - done):
                 done.add(tile)
-                with mock.patch.object(_codes, "best_tile", lambda tile=tile: tile):
+                with mock.patch.object(codes, "best_tile", lambda tile=tile: tile):
                     yield ScanEngine(data, measure)
 
 
@@ -61,7 +61,7 @@ def test_nearest(kind, seed):
     assert_screens_agree(
         data,
         metric,
-        lambda engine, measure: _queries.nearest(engine, measure, queries, k, mask=mask),
+        lambda engine, measure: hits_module.nearest(engine, measure, queries, k, mask=mask),
     )
 
 
@@ -71,12 +71,12 @@ def test_nearest(kind, seed):
 def test_the_edge_of_a_radius(kind, seed):
     rng, data, queries, mask, metric = draw_case(kind, [seed, *kind.encode()])
     measure, rank = resolve_metric(metric, None), int(rng.choice([1, 20, 120]))
-    found = _queries.nearest(ScanEngine(data, measure, queries=1), measure, queries, rank, 1e308)
+    found = hits_module.nearest(ScanEngine(data, measure, queries=1), measure, queries, rank, 1e308)
     radii = np.minimum(found.distances[:, -1], 1e308)
 
     def search(engine, measure):
-        hits = _queries.within(engine, measure, queries, radii, mask)
-        return (*hits, *_queries.nearest(engine, measure, queries, 5, radii, mask))
+        hits = hits_module.within(engine, measure, queries, radii, mask)
+        return (*hits, *hits_module.nearest(engine, measure, queries, 5, radii, mask))
 
     assert_screens_agree(data, metric, search)
 
@@ -86,8 +86,8 @@ def test_own_rows_and_pairs(kind):
     data = KINDS[kind](np.random.default_rng(0), (1100, 16))
 
     def search(engine, measure):
-        found = _queries.nearest(engine, measure, None, 4)
-        return (*found, _queries.pairs(engine, measure, float(np.median(found.distances))))
+        found = hits_module.nearest(engine, measure, None, 4)
+        return (*found, hits_module.pairs(engine, measure, float(np.median(found.distances))))
 
     assert_screens_agree(data, "euclidean", search)
 
@@ -104,7 +104,7 @@ def test_very_many_columns(kind, dims, metric):
     assert_screens_agree(
         points[:130],
         metric,
-        lambda engine, measure: _queries.nearest(engine, measure, points[129:], 3),
+        lambda engine, measure: hits_module.nearest(engine, measure, points[129:], 3),
     )
 
 
@@ -116,7 +116,7 @@ def test_float32_estimates(kind, metric, nudge):
     for dims in (16, 48, 75, 200):
         points = KINDS[kind](rng, (604, dims))
         queries = points[600:].astype(float) * (1 + nudge)
-        search = partial(_queries.nearest, queries=queries, k=5)
+        search = partial(hits_module.nearest, queries=queries, k=5)
         assert_screens_agree(points[:600], metric, search)
 
 
@@ -125,7 +125,7 @@ def test_queries_outside_the_data(shift):
     rng = np.random.default_rng(0)
     data, queries = rng.normal(size=(3000, 24)), rng.normal(size=(40, 24)) + shift
     assert_screens_agree(
-        data, "euclidean", lambda engine, measure: _queries.nearest(engine, measure, queries, 7)
+        data, "euclidean", lambda engine, measure: hits_module.nearest(engine, measure, queries, 7)
     )
 
 
@@ -133,7 +133,7 @@ def test_only_uneven_data_is_divided_into_cells():
     rng, measure = np.random.default_rng(0), resolve_metric(None, None)
 
     def cells(points):
-        return _codes.encode(points, measure, 1, queries=1000).cell_count
+        return codes.encode(points, measure, 1, queries=1000).cell_count
 
     assert cells(rng.normal(size=(5000, 32))) == 1
     assert cells(clusters(rng, (5000, 32), count=7)) >= 7

@@ -9,7 +9,6 @@ from hypothesis import given, settings
 import knnfast
 from knnfast import Index
 from knnfast._core.base import TARGETS
-from knnfast._engines import tree as _tree
 from tests.awkward import cases, instruction_set, outcome
 
 
@@ -51,7 +50,7 @@ def test_the_answer_does_not_depend_on_batches_or_threads(k, monkeypatch):
         [part[:30] for part in whole], by_table(data, queries[:30], k, {})
     )
 
-    monkeypatch.setattr(_tree, "SLAB_VALUES", 4000)
+    monkeypatch.setattr("knnfast._parts.part.SLAB_VALUES", 4000)
     index = Index(data, algorithm="kd_tree", leaf_size=48, workers=3)
     np.testing.assert_array_equal(index.knn(queries, k), whole)
     for row in range(0, len(queries), 100):

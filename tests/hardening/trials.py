@@ -14,7 +14,7 @@ import knnfast
 from knnfast import reference
 from knnfast._core.base import TARGETS
 from knnfast._core.scan import tiles
-from knnfast._engines import codes as _codes
+from knnfast._engines import codes
 from tests.awkward import LP_METRICS, instruction_set, outcome
 from tests.engines.kinds import KINDS as SCREEN_KINDS
 
@@ -126,7 +126,7 @@ class Search:
             }
             with (
                 instruction_set(pick(TARGETS)),
-                mock.patch.object(_codes, "best_tile", partial(str, pick(tiles()))),
+                mock.patch.object(codes, "best_tile", partial(str, pick(tiles()))),
             ):
                 index = knnfast.Index(self.data, **options, **self.space)
                 answers.append(outcome(partial(call, index)))

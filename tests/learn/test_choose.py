@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from knnfast import reference
-from knnfast.learn import Classifier, _neighbors, choose_k, classify, make_folds, regress
+from knnfast.learn import Classifier, choose_k, classify, make_folds, regress
 from tests.learn import tables
 
 KS = [4, 1, 2, 7]
@@ -27,7 +27,7 @@ def test_error_rates_equal_the_reference(seed, cv, search, weights, voting, scor
     data, labels, _ = tables.small_table(seed)
     options = {**search, **voting, "weights": weights, "scoring": scoring}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_neighbors, "SLOTS_A_BATCH", slots)
+        patch.setattr("knnfast._parts.nearest.SLOTS_A_BLOCK", slots)
         best_k, ks, errors = choose_k(data, labels, KS, cv, seed=seed, **options)
     splits = make_folds(Classifier(labels), cv, seed)
     expected = reference.choose_k(data, labels, KS, splits, **options)
@@ -112,7 +112,7 @@ def test_repeated_ks_keep_their_places():
 
 
 def test_memory_does_not_grow_with_rows_times_ks(monkeypatch):
-    monkeypatch.setattr(_neighbors, "SLOTS_A_BATCH", 2**14)
+    monkeypatch.setattr("knnfast._parts.nearest.SLOTS_A_BLOCK", 2**14)
     data = np.random.default_rng(0).random((20_000, 2))
     tracemalloc.start()
     choose_k(data, data[:, 0] > 0.5, range(1, 51))

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from knnfast import knn, reference
 from knnfast.learn import (
     Classifier,
-    _neighbors,
     class_probabilities,
     classify,
     find_neighbors,
@@ -38,7 +37,7 @@ def test_votes_equal_the_reference(seed, k, search, weights, by_row, by_class, t
     data, labels, queries = tables.small_table(seed)
     options = {**search, "weights": weights, "sample_weight": by_row, "class_weight": by_class}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_neighbors, "SLOTS_A_BATCH", slots)
+        patch.setattr("knnfast._parts.nearest.SLOTS_A_BLOCK", slots)
         for asked in (queries, None):
             given = (data, labels, asked, k)
             expected = reference.classify(*given, ties=ties, **options)
@@ -257,7 +256,7 @@ def test_class_weights_beyond_float64_are_refused(options):
 
 
 def test_batches_overflow_only_where_one_search_would(monkeypatch):
-    monkeypatch.setattr(_neighbors, "SLOTS_A_BATCH", 1)
+    monkeypatch.setattr("knnfast._parts.nearest.SLOTS_A_BLOCK", 1)
     line = [[1e308], [1e308], [0], [0], [-1e308]]
     means = regress(line, [1, 2, 3, 4, 5], None, 2, sample_weight=[1, 0, 1, 1, 0])
     assert means.tolist() == [3.5, 2, 2.5, 2, 3.5]

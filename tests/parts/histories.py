@@ -4,8 +4,8 @@ import itertools
 from contextlib import ExitStack, contextmanager
 from unittest import mock
 
-from knnfast._parts import snapshots as _views
-from knnfast._parts import store as _updates
+from knnfast._engines import costs
+from knnfast._parts import nearest, snapshots, store
 
 
 @contextmanager
@@ -14,11 +14,11 @@ def segments_kept(rent_a_part=0.0):
     builds, searches = itertools.count(), itertools.count(step=rent_a_part)
     with ExitStack() as stack:
         for module, name, value in [
-            (_updates, "FEW_VALUES", 0),
-            (_updates, "POINTS_A_QUERY", 0),
-            (_updates, "perf_counter", builds.__next__),
-            (_views, "perf_counter", searches.__next__),
-            (_views, "SLOTS_A_PASS", 10),
+            (store, "FEW_VALUES", 0),
+            (costs, "POINTS_A_QUERY", 0),
+            (store, "perf_counter", builds.__next__),
+            (snapshots, "perf_counter", searches.__next__),
+            (nearest, "SLOTS_A_BLOCK", 10),
         ]:
             stack.enter_context(mock.patch.object(module, name, value))
         yield

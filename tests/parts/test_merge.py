@@ -3,21 +3,16 @@ import pytest
 
 import knnfast
 from knnfast._base.metrics import resolve_metric
-from knnfast._engines.protocol import build_engine
-from knnfast._parts.nearest import bounds, finished, merge_into, nearest_in_part, renumber
+from knnfast._engines.choose import build_engine
+from knnfast._engines.protocol import Search
+from knnfast._parts.nearest import fill_nearest, room_for_neighbors
+from knnfast._parts.part import Part
 
-EUCLIDEAN = resolve_metric(None, None)
 
-
-def in_parts(data, parts, queries, k, radius=np.inf):
-    def search(rows, radii):
-        return nearest_in_part(build_engine(data[rows], EUCLIDEAN), EUCLIDEAN, queries, k, radii)
-
-    best = search(parts[0], radius)
-    renumber(best, parts[0])
-    for rows in parts[1:]:
-        merge_into(best, search(rows, bounds(best, radius)), rows)
-    return finished(best)
+def in_parts(data, numberings, queries, k, radius=np.inf):
+    metric = resolve_metric("euclidean", dims=data.shape[1])
+    parts = [Part(build_engine(data[rows], metric), rows) for rows in numberings]
+    return fill_nearest(room_for_neighbors(len(queries), k), parts, Search(metric, queries, radius))
 
 
 @pytest.mark.parametrize("k", [1, 2, 7, 60])

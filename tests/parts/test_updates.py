@@ -10,8 +10,8 @@ import pytest
 
 import knnfast
 from knnfast import MISSING, Index
-from knnfast._engines import settings as _settings
-from knnfast._parts import store as _updates
+from knnfast._engines import settings
+from knnfast._parts import store as store_module
 from tests.parts.histories import segment_sizes, segments_kept
 
 
@@ -44,13 +44,13 @@ LIVE = [row for row in range(25) if row not in (1, 3)]
 @pytest.fixture
 def points_built():
     """The size of each engine that is built."""
-    sizes, build = [], _settings.build_engine
+    sizes, build = [], settings.build_engine
 
     def counted(points, *options):
         sizes.append(len(points))
         return build(points, *options)
 
-    with mock.patch.object(_settings, "build_engine", counted):
+    with mock.patch.object(settings, "build_engine", counted):
         yield sizes
 
 
@@ -138,7 +138,7 @@ def test_a_refused_addition_changes_nothing(points, message):
 
 
 def test_the_limit_on_points_is_refused_at_once(changed):
-    with mock.patch.object(_updates, "MOST_ROWS", 24), pytest.raises(ValueError, match="limit"):
+    with mock.patch.object(store_module, "MOST_ROWS", 24), pytest.raises(ValueError, match="limit"):
         changed.add(line(0, 2))
     assert found_rows(changed) == LIVE
 
@@ -165,7 +165,7 @@ def interrupt_at(step, call):
 
     def trace(frame, event, argument):
         nonlocal step
-        if frame.f_code.co_filename != _updates.__file__:
+        if frame.f_code.co_filename != store_module.__file__:
             return None
         # Python looks for signals at calls and jumps, so never before a `with` lets go of a lock.
         if event == "call" or (event == "line" and frame.f_lineno > reached.get(frame, 0)):

@@ -12,7 +12,7 @@ import pytest
 
 import knnfast
 from knnfast import Index
-from knnfast._saving import format as _storage
+from knnfast._saving import format as format_module
 from tests.saving.test_round_trips import FORMAT_1
 
 GOOD = (FORMAT_1 / "index.npz").read_bytes()
@@ -173,7 +173,7 @@ def test_high_row_numbers_take_no_memory(load):
 
 
 def test_a_pickle_of_a_newer_format():
-    with mock.patch.object(_storage, "FORMAT", 2):
+    with mock.patch.object(format_module, "FORMAT", 2):
         newer = pickle.dumps(Index([[0]]))
     with pytest.raises(ValueError, match=r"cannot unpickle.*format 2.*upgrade knnfast"):
         pickle.loads(newer)

@@ -17,7 +17,7 @@ import pytest
 
 import knnfast
 from knnfast import Index
-from knnfast._saving import archive as _archive
+from knnfast._saving import archive
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files and signals")
 
@@ -120,10 +120,10 @@ def test_a_file_that_is_open_for_appending_is_appended_to(tmp_path):
 
 def test_a_member_longer_than_zipfile_reads_at_once_is_held_once(tmp_path, monkeypatch):
     points = np.arange(1e6)
-    _archive.write_arrays(tmp_path / "large", {"points": points})
+    archive.write_arrays(tmp_path / "large", {"points": points})
     monkeypatch.setattr(zipfile.ZipExtFile, "MAX_N", 2**20)
     tracemalloc.start()
-    with _archive.read_arrays(tmp_path / "large") as arrays:
+    with archive.read_arrays(tmp_path / "large") as arrays:
         read = arrays["points"]
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()

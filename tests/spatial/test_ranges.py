@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 
 from knnfast import Index, cdist, reference
-from knnfast._base import memory as _memory
+from knnfast._base import memory
 from knnfast._core.base import TARGETS
-from knnfast._parts import hits as _queries
+from knnfast._parts import hits as hits_module
 from knnfast.spatial import KDTree
 from tests.awkward import cases, instruction_set, outcome
 
@@ -105,7 +105,7 @@ def test_too_many_hits_are_counted_and_refused(search, hits):
 
 @pytest.mark.parametrize("algorithm", ["kd_tree", "brute"])
 def test_the_limit_is_the_memory_that_is_available(monkeypatch, algorithm):
-    for module in _memory, _queries:
+    for module in memory, hits_module:
         monkeypatch.setattr(module, "available_bytes", lambda: 100e6)
     data = np.zeros((3000, 1))
     with pytest.raises(MemoryError, match=r"9,000,000 hits would take 0\.1 GB"):
@@ -115,7 +115,7 @@ def test_the_limit_is_the_memory_that_is_available(monkeypatch, algorithm):
 
 
 def test_a_search_that_only_starts_dense_is_not_refused(monkeypatch):
-    monkeypatch.setattr(_queries, "available_bytes", lambda: 100e6)
+    monkeypatch.setattr(hits_module, "available_bytes", lambda: 100e6)
     data = np.r_[np.zeros(1500), 3 * np.arange(1.0, 100_000)][:, None]
     assert len(Index(data, workers=1).pairs(1)) == 1500 * 1499 // 2
 
@@ -124,6 +124,6 @@ def test_a_failed_allocation_is_explained(monkeypatch):
     def refuse(*_, **__):
         raise MemoryError
 
-    monkeypatch.setattr(_queries._tree_ranges, "write", refuse)
+    monkeypatch.setattr("knnfast._parts.hits.HitTable", refuse)
     with pytest.raises(MemoryError, match=r"the 3 hits do not fit.*`count`"):
         Index([[0], [0], [0]]).pairs(1)

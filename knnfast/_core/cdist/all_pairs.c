@@ -152,7 +152,7 @@ Status TARGETED(measure_patches)(const AllPairs *plan, size_t start, size_t stop
     if (enter_patch(&patch, number, start))
       patch.band = load_band(&patch, patch.panel + panel * dims);
     finite = plan->streamed ? stream_band(&patch) : measure_band(&patch) && !hides_nan(&patch);
-    if (plan->metric.root == HALVED)
+    if (plan->metric.directions)
       set_zero_vectors_apart(&patch);
   }
   free(memory);

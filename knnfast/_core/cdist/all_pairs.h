@@ -60,7 +60,6 @@ INLINE void size_patches(AllPairs *plan) {
 // be NULL unless they are codes.
 INLINE AllPairs plan_all_pairs(Metric metric, Points a, Points b, const CodeTile *tile,
                                double *distances) {
-  metric.dims = a.dims;
   // Distances are symmetric, so `a` serves as the data if `b` would leave a block mostly empty.
   AllPairs plan = {metric, a, b, distances, .query_step = b.count, .data_step = 1};
   if (b.count < BLOCK / 2 && a.count > b.count)

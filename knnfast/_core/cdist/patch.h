@@ -38,7 +38,7 @@ INLINE double *distance_at(const Patch *patch, size_t query, size_t point) {
 }
 
 INLINE Source source_of(const AllPairs *plan, Points points) {
-  return (Source){points, .directions = plan->metric.root == HALVED};
+  return (Source){points, .directions = plan->metric.directions};
 }
 
 // Whether the distances are simply the roots of these sums.

@@ -144,7 +144,7 @@ OUTLINE size_t streamed_sums(const Patch *patch, size_t query, size_t point, siz
   WITH_DTYPE(                                                                                      \
       data->dtype, dtype,                                                                          \
       count = stream_any_rows((Form){power, dims}, directions, values, dtype, count, band, sums))
-  if (patch->plan->metric.root == HALVED) {
+  if (patch->plan->metric.directions) {
     STREAM(SQUARE, true);
   } else if (power == SQUARE) {
     STREAM(SQUARE, false);

@@ -32,25 +32,26 @@ INLINE size_t highest_limit(const Collector *collector) {
   return most_after_cut(collector) + cut_interval(collector) + MOST_SURPLUS;
 }
 
-INLINE size_t expected_hits(const Collector *collector) {
-  const intptr_t *offsets = collector->request->offsets + collector->slot;
-  return (size_t)(offsets[1] - offsets[0]);
-}
-
-// The pages of the spare pairs are touched only if they are used.
+// Keeps the candidates. The pages of the spare pairs are touched only if they are used.
 static bool reserve(Collector *collector, size_t limit) {
   if (limit + HEADROOM <= collector->capacity)
     return true;
   size_t capacity = round_up(limit + HEADROOM, BLOCK);
-  free(collector->keys);
-  collector->keys = malloc(capacity * (2 * sizeof(double) + 3 * sizeof(int32_t)));
-  collector->capacity = collector->keys ? capacity : 0;
-  if (!collector->keys)
+  double *keys = malloc(capacity * (2 * sizeof(double) + 3 * sizeof(int32_t)));
+  if (!keys)
     return false;
-  collector->spare.keys = (int64_t *)(collector->keys + capacity);
-  collector->spare.rows = (int32_t *)(collector->spare.keys + capacity);
-  collector->ids = collector->spare.rows + capacity;
-  collector->words = collector->ids + capacity;
+  Pairs spare = {(int64_t *)(keys + capacity), (int32_t *)(keys + 2 * capacity)};
+  int32_t *ids = spare.rows + capacity;
+  if (collector->count) {
+    memcpy(keys, collector->keys, collector->count * sizeof *keys);
+    memcpy(ids, collector->ids, collector->count * sizeof *ids);
+  }
+  free(collector->keys);
+  collector->keys = keys;
+  collector->spare = spare;
+  collector->ids = ids;
+  collector->words = ids + capacity;
+  collector->capacity = capacity;
   return true;
 }
 
@@ -68,9 +69,7 @@ static double bound_to_distance(Collector *collector, double distance) {
 static void restart(Collector *collector) {
   Goal goal = collector->request->goal;
   collector->count = collector->settled = collector->tally = 0;
-  collector->limit = goal == NEAREST ? collector->wanted
-                     : goal == COUNT ? SETTLE_EVERY
-                                     : expected_hits(collector) + SETTLE_EVERY;
+  collector->limit = goal == NEAREST ? collector->wanted : SETTLE_EVERY;
   collector->careful = collector->out_of_range = false;
   collector->bound = collector->sure_bound = INFINITY;
   collector->status = SUCCESS;
@@ -130,14 +129,14 @@ static void settle(Collector *collector) {
       ids[i] = data->rows[ids[i]];
 }
 
-INLINE void sort_settled(Collector *collector, Pairs spare) {
+INLINE void sort_settled(Collector *collector) {
   Pairs pairs = {(int64_t *)collector->keys, collector->ids};
-  sort_pairs(pairs, collector->count, spare, collector->words);
+  sort_pairs(pairs, collector->count, collector->spare, collector->words);
 }
 
 static void keep_nearest(Collector *collector) {
   settle(collector);
-  sort_settled(collector, collector->spare);
+  sort_settled(collector);
   collector->count = collector->settled = LESSER(collector->count, collector->wanted);
 }
 
@@ -170,19 +169,38 @@ static void cut_nearest(Collector *collector) {
   }
 }
 
-void collector_cut(Collector *collector) {
-  if (collector->request->goal == NEAREST) {
-    cut_nearest(collector);
-    collector->limit = GREATER(collector->count + cut_interval(collector), collector->wanted);
+static void cut_count(Collector *collector) {
+  settle(collector);
+  collector->tally += collector->count;
+  collector->count = collector->settled = 0;
+}
+
+// Makes room for as many hits again, or else stops taking any.
+static void cut_within(Collector *collector) {
+  HitList *list = collector->request->list;
+  settle(collector);
+  size_t limit = 2 * collector->count + SETTLE_EVERY;
+  list->overfull |= collector->count > list->most_allowed;
+  if (!list->overfull && reserve(collector, limit)) {
+    collector->limit = limit;
     return;
   }
-  settle(collector);
-  if (collector->request->goal == COUNT) {
-    collector->tally += collector->count;
-    collector->count = collector->settled = 0;
-  } else if (collector->count > expected_hits(collector) + 1) {
-    collector->status = INPUT_CHANGED; // another thread wrote to the queries after the count
-    collector->count = collector->settled = 0;
+  collector->status = list->overfull ? SUCCESS : OUT_OF_MEMORY;
+  collector->count = collector->settled = 0;
+  collector->bound = -1;
+}
+
+void collector_cut(Collector *collector) {
+  switch (collector->request->goal) {
+  case NEAREST:
+    cut_nearest(collector);
+    collector->limit = GREATER(collector->count + cut_interval(collector), collector->wanted);
+    break;
+  case COUNT:
+    cut_count(collector);
+    break;
+  case WITHIN:
+    cut_within(collector);
   }
 }
 
@@ -203,36 +221,16 @@ bool collector_confirm(Collector *collector) {
   return false;
 }
 
-// Where the query's own row is among the settled, or their count if it is to stay or is not there.
-INLINE size_t own_place(const Collector *collector) {
+// Takes the query's own row out of the settled, if it is to be left out and is there.
+INLINE void drop_own_row(Collector *collector) {
   size_t place = collector->request->skip == SKIP_OWN_ROW ? 0 : collector->count;
   while (place < collector->count && (size_t)collector->ids[place] != collector->slot)
     place++;
-  return place;
-}
-
-// Returns whether a distance is infinite.
-INLINE bool copy_out(const Collector *collector, size_t start, size_t count, size_t offset) {
-  const int32_t *rows = collector->ids + start;
-  intptr_t *indices = collector->request->indices + offset;
-  for (size_t i = 0; i < count; i++)
-    indices[i] = rows[i];
-  if (!collector->request->distances)
-    return false;
-  const double *keys = collector->keys + start;
-  double *distances = collector->request->distances + offset;
-  int overflowed = 0;
-  for (size_t i = 0; i < count; i++)
-    overflowed |= (distances[i] = keys[i]) == INFINITY;
-  return overflowed;
-}
-
-// Writes out `count` of the settled, passing over the one at `own`.
-static Status report(const Collector *collector, size_t own, size_t count, size_t offset) {
-  size_t before = LESSER(own, count);
-  bool overflowed = copy_out(collector, 0, before, offset);
-  overflowed |= copy_out(collector, before + 1, count - before, offset + before);
-  return overflowed ? DISTANCE_OVERFLOW : SUCCESS;
+  if (place == collector->count)
+    return;
+  size_t later = --collector->count - place;
+  memmove(collector->keys + place, collector->keys + place + 1, later * sizeof(double));
+  memmove(collector->ids + place, collector->ids + place + 1, later * sizeof(int32_t));
 }
 
 static Status finish_nearest(Collector *collector) {
@@ -240,21 +238,28 @@ static Status finish_nearest(Collector *collector) {
       collector->count > GREATER(round_up(collector->wanted, VI_LANES), 2 * VI_LANES))
     cut_by_sums(collector);
   keep_nearest(collector);
-  const Request *request = collector->request;
-  size_t k = request->k, slot = collector->slot, own = own_place(collector);
-  size_t found = LESSER(collector->count - (own < collector->count), k);
-  for (size_t i = slot * k + found; i < (slot + 1) * k; i++) {
-    request->distances[i] = INFINITY;
-    request->indices[i] = MISSING;
+  drop_own_row(collector);
+  size_t k = collector->request->k, found = LESSER(collector->count, k);
+  const double *keys = collector->keys;
+  const int32_t *rows = collector->ids;
+  double *restrict distances = collector->request->distances + collector->slot * k;
+  intptr_t *restrict indices = collector->request->indices + collector->slot * k;
+  for (size_t rank = 0; rank < found; rank++) {
+    distances[rank] = keys[rank];
+    indices[rank] = rows[rank];
   }
-  return report(collector, own, found, slot * k);
+  for (size_t rank = found; rank < k; rank++) {
+    distances[rank] = INFINITY;
+    indices[rank] = MISSING;
+  }
+  return found && keys[found - 1] == INFINITY ? DISTANCE_OVERFLOW : SUCCESS;
 }
 
 static Status finish_count(Collector *collector) {
   const Request *request = collector->request;
   size_t slot = collector->slot;
   if (collector->count)
-    collector_cut(collector);
+    cut_count(collector);
   bool found_itself = request->skip == SKIP_OWN_ROW && (!request->mask || request->mask[slot]);
   found_itself &= collector->radius >= 0;
   if (found_itself && !collector->tally)
@@ -284,32 +289,35 @@ static bool rows_ascend(const Collector *collector) {
 }
 
 static Status finish_within(Collector *collector) {
-  const Request *request = collector->request;
+  HitList *list = collector->request->list;
+  if (collector->status != SUCCESS)
+    return collector->status;
   settle(collector);
-  size_t hits = collector->count - (own_place(collector) < collector->count);
-  if (collector->status != SUCCESS || hits != expected_hits(collector))
-    return INPUT_CHANGED;
-  // Lending the sort the slot's own output keeps one huge result from needing more memory.
-  size_t offset = (size_t)request->offsets[collector->slot];
-  Pairs spare = collector->spare;
-  if (hits > SETTLE_EVERY) {
-    spare.rows = (int32_t *)(request->indices + offset);
-    if (request->distances && hits == collector->count)
-      spare.keys = (int64_t *)request->distances + offset;
-  }
-  if (!request->by_row) {
-    sort_settled(collector, spare);
+  drop_own_row(collector);
+  if (list->order == BY_DISTANCE) {
+    sort_settled(collector);
   } else if (!rows_ascend(collector)) {
     trade_rows_for_high_words(collector);
-    sort_settled(collector, spare);
+    sort_settled(collector);
     trade_rows_for_high_words(collector);
   }
-  return report(collector, own_place(collector), hits, offset);
+  size_t count = collector->count;
+  if (collector->request->indices)
+    collector->request->indices[collector->slot] = (intptr_t)count;
+  if (list->order != ROWS_ALONE && !are_finite(collector->keys, count))
+    return DISTANCE_OVERFLOW;
+  return count ? append_to_list(list, collector->slot, collector->ids, collector->keys, count)
+               : SUCCESS;
 }
 
 Status collector_finish(Collector *collector) {
-  Goal goal = collector->request->goal;
-  return goal == NEAREST ? finish_nearest(collector)
-         : goal == COUNT ? finish_count(collector)
-                         : finish_within(collector);
+  switch (collector->request->goal) {
+  case NEAREST:
+    return finish_nearest(collector);
+  case COUNT:
+    return finish_count(collector);
+  case WITHIN:
+    return finish_within(collector);
+  }
+  abort();
 }

@@ -8,6 +8,7 @@
 // cut.
 #pragma once
 
+#include "collect/request.h"
 #include "sort/order.h"
 #include "metric/tile.h"
 

@@ -1,26 +1,18 @@
 // What a search asks of an engine, and where the answer goes.
 #pragma once
 
+#include "collect/hits.h"
+#include "metric/metric.h"
 #include "metric/points.h"
 
-// How the gap on an axis becomes a term of the sum. LARGEST keeps the largest gap instead.
-typedef enum { SQUARE, ABSOLUTE, LARGEST, WHOLE_POWER, REAL_POWER } Power;
-
-// How the sum becomes the distance. The last two are for unit vectors: cosine and haversine.
-typedef enum { NO_ROOT, SQUARE_ROOT, PTH_ROOT, HALVED, ARC } Root;
-
-typedef struct {
-  Power power;
-  Root root;
-  double p;
-  const double *periods; // NULL, or one per axis with 0 for an open axis
-  size_t dims;           // for HALVED alone
-} Metric;
-
-typedef enum { NEAREST, COUNT, WITHIN } Goal;
-
+#define EVERY_GOAL(X) X(NEAREST) X(COUNT) X(WITHIN)
 // When the queries are the data: the rows that a query does not find.
-typedef enum { SKIP_NOTHING, SKIP_OWN_ROW, SKIP_UP_TO_OWN_ROW } Skip;
+#define EVERY_SKIP(X) X(SKIP_NOTHING) X(SKIP_OWN_ROW) X(SKIP_UP_TO_OWN_ROW)
+
+typedef enum { EVERY_GOAL(AS_ENUMERATOR) } Goal;
+typedef enum { EVERY_SKIP(AS_ENUMERATOR) } Skip;
+#define GOAL_NAMES EVERY_GOAL(AS_WORD)
+#define SKIP_NAMES EVERY_SKIP(AS_WORD)
 
 // Each query has a *slot*: its number in the radii and in the results.
 typedef struct {
@@ -33,13 +25,11 @@ typedef struct {
   Skip skip;
 
   // NEAREST fills k distances and indices a slot. COUNT fills one index a slot with the count.
-  // WITHIN fills the range that `offsets` gives the slot, which a COUNT has sized.
-  double *distances; // WITHIN may leave them out
+  // WITHIN appends the hits to the list, which is one thread's own. It counts too, unless
+  // `indices` is NULL.
+  double *distances;
   intptr_t *indices;
-  const intptr_t *offsets;
-  bool by_row; // WITHIN orders by row, not by distance
+  HitList *list;
 } Request;
 
 #define MISSING INTPTR_MAX
-
-typedef enum { SUCCESS, OUT_OF_MEMORY, DISTANCE_OVERFLOW, INPUT_CHANGED } Status;

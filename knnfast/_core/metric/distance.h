@@ -4,7 +4,8 @@
 // Walkers and collectors work on sums, and take the root only of what they keep.
 #pragma once
 
-#include "collect/request.h"
+#include "metric/metric.h"
+#include "metric/points.h"
 #include "platform/simd/simd.h"
 
 // Below this, terms that underflowed could have changed the last bit of a sum.

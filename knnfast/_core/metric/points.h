@@ -58,7 +58,7 @@ INLINE void read_point(const Points *points, size_t position, double *point) {
   read_point_as(points, points->dtype, position, point);
 }
 
-// For a kernel's own copy of some queries: another thread may have changed them since their check.
+// Kernels ask this of their own copy of a query, which another thread may change after its check.
 INLINE bool are_finite(const double *values, size_t count) {
   uint64_t carries = 0; // adding one to an exponent of all ones carries into the sign
   for (size_t i = 0; i < count; i++)

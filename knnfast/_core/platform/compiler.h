@@ -65,6 +65,10 @@ INLINE int count_bits(unsigned set) { return __builtin_popcount(set); }
 
 enum { CACHE_LINE = 64 };
 
+// For a list of names that makes both an enum and the words by which Python chooses from it.
+#define AS_ENUMERATOR(name) name,
+#define AS_WORD(name) #name " "
+
 #define LESSER(a, b) ((a) < (b) ? (a) : (b))
 #define GREATER(a, b) ((a) > (b) ? (a) : (b))
 

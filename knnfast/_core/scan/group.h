@@ -36,6 +36,7 @@ INLINE bool keep_going(Group *group, size_t work) {
     group->work = 0;
     group->interrupted |= watch->interrupted(watch->context);
   }
+  group->interrupted |= group->request->list && group->request->list->overfull;
   return !group->interrupted;
 }
 

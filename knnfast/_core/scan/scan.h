@@ -10,6 +10,9 @@ typedef struct {
   uint16_t block[STRIPE_BLOCKS];
 } StripeLanes;
 
+// The most queries that go through the data together.
+enum { LARGEST_GROUP = 256 };
+
 // A long call asks now and then whether it should stop, so that Ctrl-C is prompt.
 typedef struct {
   bool (*interrupted)(void *context);
@@ -23,7 +26,7 @@ typedef struct {
   size_t part, parts;
   Watch watch;
   // Whether the data of a direct L2 or L1 scan may not be finite. Without a mask, every value is
-  // part of a sum, so the scan is its check: it gives up with INPUT_CHANGED at a sum that is not
+  // part of a sum, so the scan is its check: it gives up with SUSPECT_DATA at a sum that is not
   // finite.
   bool unchecked;
 } Share;

@@ -4,19 +4,14 @@
 #include "scan/screen.h"
 
 enum {
-  LARGEST_GROUP = 256,
   GROUP_BYTES = 1 << 23,
   BYTES_A_RESULT = 256, // in the buffers of a collector and in a shortlist
 };
 
 // The end of the group that starts at `start`. Groups are of much the same size.
-static size_t end_of_group(const Request *request, size_t start, size_t stop, size_t most) {
-  size_t groups = (stop - start + most - 1) / most, end = start + (stop - start - 1) / groups + 1;
-  if (request->goal == WITHIN)
-    while (end > start + 1 &&
-           request->offsets[end] - request->offsets[start] > GROUP_BYTES / BYTES_A_RESULT)
-      end--;
-  return end;
+static size_t end_of_group(size_t start, size_t stop, size_t most) {
+  size_t groups = (stop - start + most - 1) / most;
+  return start + (stop - start - 1) / groups + 1;
 }
 
 static void scan_directly(Group *group) {
@@ -145,7 +140,7 @@ Status TARGETED(scan)(const Source *data, const Codes *codes, const Request *req
   Status status = SUCCESS;
   for (size_t start = share->start; start < share->stop && status == SUCCESS && !group.interrupted;
        start += group.count) {
-    group.count = end_of_group(request, start, share->stop, most) - start;
+    group.count = end_of_group(start, share->stop, most) - start;
     if ((status = begin_group(&group, start)) != SUCCESS)
       break;
     if (codes)
@@ -158,5 +153,5 @@ Status TARGETED(scan)(const Source *data, const Codes *codes, const Request *req
   for (size_t i = 0; i < most; i++)
     collector_close(&group.collectors[i]);
   free(arena.memory);
-  return group.suspect ? INPUT_CHANGED : status;
+  return group.suspect ? SUSPECT_DATA : status;
 }

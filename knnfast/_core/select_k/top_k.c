@@ -4,6 +4,7 @@
 // Neither pass depends on the order of the values, and each step takes linear time.
 #include "select_k/top_k.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "select_k/lines.h"

@@ -4,7 +4,8 @@
 // A *line* is the values along the axis, and lines are numbered in C order.
 #pragma once
 
-#include "collect/request.h"
+#include "platform/status.h"
+#include "platform/targets.h"
 
 typedef enum { FLOATING, SIGNED, UNSIGNED } Kind;
 

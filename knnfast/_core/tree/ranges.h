@@ -12,25 +12,22 @@ enum { GROUP = 32 }; // neighbouring queries that walk the tree together: the bi
 // in the results. So the tree is walked once. For each group, the log holds the number of points
 // found, then their ids, then for each a word that tells which of the queries found it.
 typedef struct {
-  bool of_rows; // whether the ids are rows, and not positions
-  bool by_row;  // whether they are in order of row
-  bool too_big; // a group found too much to hold: the counts are right, but the log is not
+  Order order;  // the ids are rows for ROWS_ALONE, and otherwise positions
+  bool too_big; // the log ends before a group that found too much to hold
   int32_t *words;
   size_t size, capacity;
   size_t most_found; // by one group
-  size_t hits;
 } HitLog;
 
-// Serves a COUNT request, and notes the hits in `log` unless that is NULL.
+// Serves a COUNT request if `log` is NULL, and otherwise a WITHIN request, with it as the list.
 KERNEL(Status, find_hits,
        (const Tree *tree, const Request *request, const Batch *batch, size_t *next, size_t stop,
         HitLog *log));
 
-// Serves a WITHIN request from the log of queries [start, stop). A log of rows gives indices,
-// or (slot, row) in place of each if `as_pairs`. Distances need a log of positions.
+// Writes out the log of queries [start, stop).
 KERNEL(Status, write_hits,
-       (const Tree *tree, const Request *request, const Batch *batch, size_t start, size_t stop,
-        const HitLog *log, bool as_pairs));
+       (const Tree *tree, const Metric *metric, const Batch *batch, size_t start, size_t stop,
+        const HitLog *log, const HitTable *table));
 
 // Bin i takes the pairs that are within radius i and no earlier one.
 typedef struct {

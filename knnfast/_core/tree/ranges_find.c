@@ -2,7 +2,7 @@
 #include "tree/group.h"
 
 // The working memory for what one group finds. Past this, its queries are searched one by one.
-#define MOST_BYTES ((size_t)1 << 25)
+#define MOST_BYTES ((size_t)1 << 24)
 enum { WORD_BITS = 32, BYTES_A_POINT = 2 * sizeof(int64_t) + 4 * sizeof(int32_t) };
 
 typedef struct {
@@ -25,7 +25,8 @@ typedef struct {
 OUTLINE bool make_room(Finder *finder) {
   enum { FIRST_CAPACITY = 256 };
   size_t capacity = GREATER(2 * finder->capacity, FIRST_CAPACITY);
-  size_t gathered = finder->log->of_rows ? 0 : finder->group.tree->points.dims * sizeof(double);
+  size_t gathered =
+      finder->log->order == ROWS_ALONE ? 0 : finder->group.tree->points.dims * sizeof(double);
   if (capacity > MOST_BYTES / (BYTES_A_POINT + gathered))
     return false;
   int64_t *keys = malloc(capacity * BYTES_A_POINT);
@@ -48,6 +49,7 @@ OUTLINE bool make_room(Finder *finder) {
 static void give_up_log(Finder *finder) {
   finder->log->too_big = true;
   finder->log = NULL;
+  finder->group.waiting = 0;
 }
 
 static void set_reaches(Finder *finder) {
@@ -179,7 +181,7 @@ static void write_by_marks(Finder *finder, int32_t *ids, int32_t *finders) {
   }
   for (size_t word = 0, count = 0; word < words; count += count_bits(marks[word++]))
     marks_before[word] = (int32_t)count;
-  const bool of_rows = finder->log->of_rows;
+  const bool of_rows = finder->log->order == ROWS_ALONE;
   for (size_t i = 0; i < found; i++) {
     uint32_t row = (uint32_t)rows[positions[i]], earlier = (1u << row % WORD_BITS) - 1;
     int32_t rank = marks_before[row / WORD_BITS] + count_bits(marks[row / WORD_BITS] & earlier);
@@ -194,7 +196,8 @@ static void write_entries(Finder *finder, int32_t *ids, int32_t *finders) {
   const HitLog *log = finder->log;
   const Points *data = &finder->group.tree->points;
   size_t found = finder->found;
-  if (log->by_row && data->count / WORD_BITS < found) {
+  bool by_row = log->order != BY_DISTANCE, of_rows = log->order == ROWS_ALONE;
+  if (by_row && data->count / WORD_BITS < found) {
     write_by_marks(finder, ids, finders);
     return;
   }
@@ -202,10 +205,10 @@ static void write_entries(Finder *finder, int32_t *ids, int32_t *finders) {
   const int32_t *rows = data->rows, *positions = finder->positions;
   for (size_t i = 0; i < found; i++)
     keys[i] = (int64_t)rows[positions[i]] << 32 | positions[i];
-  if (log->by_row)
+  if (by_row)
     sort_pairs(finder->finders, found, finder->spare, finder->words);
   for (size_t i = 0; i < found; i += VI_LANES)
-    vi_store(ids + i, log->of_rows ? vi_load_high_words(keys + i) : vi_load_low_words(keys + i));
+    vi_store(ids + i, of_rows ? vi_load_high_words(keys + i) : vi_load_low_words(keys + i));
   memcpy(finders, finder->finders.rows, found * sizeof *finders);
 }
 
@@ -231,27 +234,22 @@ static void log_group(Finder *finder) {
   finder->group.work += found;
 }
 
-// Returns the number of hits.
-static size_t search_group(Finder *finder) {
+static void search_group(Finder *finder) {
   Group *group = &finder->group;
   const Request *request = finder->request;
-  for (size_t member = 0; member < group->size; member++) {
-    finder->counts[member] = 0;
+  for (size_t member = 0; request->indices && member < group->size; member++)
     PREFETCH(request->indices + group->slots[member]);
-  }
+  memset(finder->counts, 0, sizeof finder->counts);
   finder->found = 0;
   set_reaches(finder);
   WITH_FORM(&group->screen, group->tree->points.dims, form, walk_group(finder, form));
   if (finder->log)
     log_group(finder);
   bool found_itself = finder->takes_nodes && request->skip == SKIP_OWN_ROW;
-  size_t hits = 0;
-  for (size_t member = 0; member < group->size; member++) {
+  for (size_t member = 0; request->indices && member < group->size; member++) {
     size_t count = finder->counts[member] - (found_itself && finder->radii[member] >= 0);
     request->indices[group->slots[member]] = (intptr_t)count;
-    hits += count;
   }
-  return hits;
 }
 
 Status TARGETED(find_hits)(const Tree *tree, const Request *request, const Batch *batch,
@@ -271,9 +269,9 @@ Status TARGETED(find_hits)(const Tree *tree, const Request *request, const Batch
       status = INPUT_CHANGED;
       break;
     }
-    size_t hits = search_group(&finder);
-    if (log)
-      log->hits += hits;
+    search_group(&finder);
+    if (log && log->too_big)
+      break;
   }
   free(finder.finders.keys);
   group_close(&finder.group);

@@ -6,8 +6,10 @@ enum { FEW_AXES = 4 };
 
 typedef struct {
   Group group;
-  const Request *request;
-  size_t offsets[GROUP]; // of each member's results
+  const Metric *metric;
+  const HitTable *table;
+  Order order;
+  Status status;
 
   size_t found; // by the group
   const int32_t *ids, *finders;
@@ -25,7 +27,12 @@ INLINE Lanes found_by(int member, const int32_t *finders, size_t entry, size_t f
   return vi_lt(member_as_sign, vi_set(0)) & first_lanes(found - entry);
 }
 
-static void write_rows(const Writer *writer, bool as_pairs) {
+INLINE void write_member(Writer *writer, int member, const double *distances, size_t count) {
+  if (!write_to_table(writer->table, writer->group.slots[member], writer->chosen, distances, count))
+    writer->status = INPUT_CHANGED;
+}
+
+static void write_rows(Writer *writer) {
   const Group *group = &writer->group;
   const size_t found = writer->found;
   const int32_t *ids = writer->ids, *finders = writer->finders;
@@ -37,16 +44,7 @@ static void write_rows(const Writer *writer, bool as_pairs) {
       vi_store_chosen(rows + count, vi_load(ids + entry), hits);
       count += count_bits(hits);
     }
-    intptr_t *to = writer->request->indices + writer->offsets[member];
-    intptr_t slot = (intptr_t)group->slots[member];
-    if (as_pairs)
-      for (size_t i = 0; i < count; i++) {
-        to[2 * i] = slot;
-        to[2 * i + 1] = rows[i];
-      }
-    else
-      for (size_t i = 0; i < count; i++)
-        to[i] = rows[i];
+    write_member(writer, member, NULL, count);
   }
 }
 
@@ -82,70 +80,53 @@ INLINE size_t measure_hits(Writer *writer, Form form, int member) {
   return count;
 }
 
-// Returns whether a distance is infinite.
-OUTLINE bool report_hits(Writer *writer, int member, size_t count) {
-  const Request *request = writer->request;
+OUTLINE void report_hits(Writer *writer, int member, size_t count) {
   const Points *points = &writer->gathered;
   const double *query = writer->group.queries + member * points->dims;
   double *distances = writer->distances;
   int32_t *chosen = writer->chosen;
-  sums_to_distances(&request->metric, &writer->group.screen, points, query, distances, chosen,
-                    count);
-  if (!request->by_row) {
-    for (size_t i = 0; i < count; i++)
-      chosen[i] = points->rows[chosen[i]];
+  sums_to_distances(writer->metric, &writer->group.screen, points, query, distances, chosen, count);
+  for (size_t i = 0; i < count; i++)
+    chosen[i] = points->rows[chosen[i]];
+  if (writer->order == BY_DISTANCE)
     sort_pairs((Pairs){(int64_t *)distances, chosen}, count, writer->spare, writer->words);
-  }
-  const int32_t *rows = request->by_row ? points->rows : NULL;
-  intptr_t *indices_out = request->indices + writer->offsets[member];
-  double *distances_out = request->distances + writer->offsets[member];
-  int overflowed = 0;
-  for (size_t i = 0; i < count; i++) {
-    indices_out[i] = rows ? rows[chosen[i]] : chosen[i];
-    overflowed |= (distances_out[i] = distances[i]) == INFINITY;
-  }
-  return overflowed;
+  if (!are_finite(distances, count))
+    writer->status = DISTANCE_OVERFLOW;
+  write_member(writer, member, distances, count);
 }
 
-INLINE bool write_distances(Writer *writer, Form form) {
-  bool overflowed = false;
+INLINE void write_distances(Writer *writer, Form form) {
   gather_found(writer, form.dims);
   for (int member = 0; member < (int)writer->group.size; member++)
-    overflowed |= report_hits(writer, member, measure_hits(writer, form, member));
-  return overflowed;
+    report_hits(writer, member, measure_hits(writer, form, member));
 }
 
-// Results lie all over their arrays, so they are fetched early, and their offsets earlier still.
-static void place_results(Writer *writer, size_t place, size_t stop, bool as_pairs) {
-  const Request *request = writer->request;
+// Results lie all over the table, so they are fetched early, and their cursors earlier still.
+static void place_results(Writer *writer, size_t place, size_t stop) {
+  const HitTable *table = writer->table;
   Group *group = &writer->group;
   for (size_t i = place + GROUP; i < LESSER(place + 2 * GROUP, stop); i++)
-    PREFETCH(request->offsets + slot_of(group->batch, position_in(group->batch, i)));
+    PREFETCH(table->cursors + slot_of(group->batch, position_in(group->batch, i)));
   group->size = LESSER(stop - place, GROUP);
   for (size_t member = 0; member < group->size; member++) {
-    size_t slot = slot_of(group->batch, position_in(group->batch, place + member));
-    size_t offset = (size_t)request->offsets[slot] << as_pairs;
-    size_t end = (size_t)request->offsets[slot + 1] << as_pairs;
-    group->slots[member] = slot;
-    writer->offsets[member] = offset;
-    PREFETCH(request->indices + offset);
-    PREFETCH(request->indices + end);
-    if (request->distances) {
-      PREFETCH(request->distances + offset);
-      PREFETCH(request->distances + end);
-    }
+    group->slots[member] = slot_of(group->batch, position_in(group->batch, place + member));
+    size_t start = (size_t)table->cursors[group->slots[member]];
+    prefetch_bytes(table->indices + (start << table->as_pairs), CACHE_LINE);
+    if (table->distances)
+      prefetch_bytes(table->distances + start, CACHE_LINE);
   }
 }
 
 // Returns the one allocation that holds the writer's arrays.
 static void *make_room(Writer *writer, const HitLog *log, size_t dims) {
   size_t room = round_up(log->most_found, BLOCK) + BLOCK;
-  size_t doubles = log->of_rows ? 0 : dims + 2, words = log->of_rows ? 1 : 4;
+  bool measured = log->order != ROWS_ALONE;
+  size_t doubles = measured ? dims + 2 : 0, words = measured ? 4 : 1;
   double *memory = calloc(room, doubles * sizeof(double) + words * sizeof(int32_t));
   if (!memory)
     return NULL;
   writer->chosen = (int32_t *)(memory + doubles * room);
-  if (!log->of_rows) {
+  if (measured) {
     writer->words = writer->chosen + room;
     writer->distances = memory;
     writer->spare = (Pairs){(int64_t *)memory + room, writer->chosen + 2 * room};
@@ -154,36 +135,31 @@ static void *make_room(Writer *writer, const HitLog *log, size_t dims) {
   return memory;
 }
 
-Status TARGETED(write_hits)(const Tree *tree, const Request *request, const Batch *batch,
-                            size_t start, size_t stop, const HitLog *log, bool as_pairs) {
+Status TARGETED(write_hits)(const Tree *tree, const Metric *metric, const Batch *batch,
+                            size_t start, size_t stop, const HitLog *log, const HitTable *table) {
   size_t dims = tree->points.dims;
-  Writer writer;
+  Writer writer = {.metric = metric, .table = table, .order = log->order};
   Group *group = &writer.group;
-  writer.request = request;
-  group->screen = screen_for(&request->metric, dims);
+  group->screen = screen_for(metric, dims);
   void *memory = make_room(&writer, log, dims);
-  bool ready = group_open(group, tree, batch) && memory, overflowed = false, changed = false;
+  writer.status = group_open(group, tree, batch) && memory ? SUCCESS : OUT_OF_MEMORY;
   const int32_t *words = log->words;
-  for (size_t place = start; ready && place < stop; place += GROUP) {
+  for (size_t place = start; place < stop && writer.status == SUCCESS; place += GROUP) {
     writer.found = (size_t)words[0];
     writer.ids = words + 1;
     writer.finders = writer.ids + writer.found;
     words = writer.finders + writer.found;
     if (!writer.found)
       continue;
-    place_results(&writer, place, stop, as_pairs);
-    if (log->of_rows) {
-      write_rows(&writer, as_pairs);
-      continue;
-    }
-    if ((changed = !group_load(group, place, stop)))
-      break;
-    WITH_FORM(&group->screen, dims, form, overflowed |= write_distances(&writer, form));
+    place_results(&writer, place, stop);
+    if (log->order == ROWS_ALONE)
+      write_rows(&writer);
+    else if (!group_load(group, place, stop))
+      writer.status = INPUT_CHANGED;
+    else
+      WITH_FORM(&group->screen, dims, form, write_distances(&writer, form));
   }
   group_close(group);
   free(memory);
-  return !ready       ? OUT_OF_MEMORY
-         : changed    ? INPUT_CHANGED
-         : overflowed ? DISTANCE_OVERFLOW
-                      : SUCCESS;
+  return writer.status;
 }

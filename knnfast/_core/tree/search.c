@@ -6,8 +6,7 @@
 enum {
   SMALLEST_WAVE = 4,
   ANSWERED_BITS = 13,
-  LONGEST_REST = 32,  // waves' worth of lone searches, after waves that answered few queries
-  LEAST_GUESSED = 24, // for smaller k, distances vary too much from one query to the next
+  LONGEST_REST = 32, // waves' worth of lone searches, after waves that answered few queries
 };
 
 // The children of the walk's node that hold only points which lose to the k-th best: they are no
@@ -152,7 +151,7 @@ static Status search_alone(Searcher *searcher, size_t place) {
 // A query's neighbour in the order has about as many points within the same distance. This much
 // more room makes it likely that k are. In many dimensions, a loose start costs more than cuts do.
 static double guess_factor(const Request *request, const Screen *screen, size_t dims) {
-  if (request->goal != NEAREST || request->k < LEAST_GUESSED || dims > 5)
+  if (request->goal != NEAREST || request->k < LEAST_GUESSED_K || dims > 5)
     return INFINITY;
   return pow(1 + 4 / sqrt((double)request->k), screen->p / (double)dims);
 }

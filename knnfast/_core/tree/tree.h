@@ -45,6 +45,12 @@ INLINE const void *block_at(const Tree *tree, size_t dims, size_t position) {
   return (const char *)tree->points.values + position * dims * dtype_size(tree->points.dtype);
 }
 
+// A tree whose points take more than this is prefetched, and its queries are put in order.
+enum { CACHED_BYTES = 1 << 21 };
+// From this k on, a query's bound is guessed from the last one's, which must then be close. For
+// smaller k, distances vary too much from one query to the next.
+enum { LEAST_GUESSED_K = 24 };
+
 typedef enum { WIDEST_SPREAD, GREATEST_VARIANCE, CYCLE } SplitRule;
 
 // Arranges rows in tree order, for the data and for batches of queries alike. It works on a 32-bit
@@ -74,7 +80,6 @@ KERNEL(void, fill_upper_levels, (const Tree *tree));
 typedef struct {
   Points queries;
   const int32_t *order; // their positions, or NULL to take them as stored
-  size_t first_slot;    // the slot of row 0
 } Batch;
 
 // Where the query at a place in the order is, and where its answer goes.
@@ -83,7 +88,7 @@ INLINE size_t position_in(const Batch *batch, size_t place) {
 }
 
 INLINE size_t slot_of(const Batch *batch, size_t position) {
-  return batch->first_slot + (size_t)row_at(&batch->queries, position);
+  return (size_t)row_at(&batch->queries, position);
 }
 
 // Blocks times axes that a call measures before it returns: some tens of milliseconds at most.

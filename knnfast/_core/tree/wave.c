@@ -26,8 +26,7 @@ enum {
   // From here on, the leaves near home give so loose a bound that it pays to spread twice, first to
   // a fraction of it.
   LEAST_REFINED_DIMS = 5,
-  CACHED_BYTES = 1 << 21, // a tree with more in its points needs prefetching...
-  VISITS_AHEAD = 8,       // ...this far down a list
+  VISITS_AHEAD = 8, // how far down a list the prefetch runs
 };
 #define REFINING_FRACTION 0.15
 // Under a bound this small, the steps of words may be finer than the floor of the margin.

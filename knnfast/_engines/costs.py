@@ -1,0 +1,109 @@
+"""The one model of what searching and indexing cost. It steers, and never changes an answer.
+
+A tree's work grows exponentially with the dimension that the points really fill, which may be far
+below their number of columns. The constants are fitted to the benchmarks of ``auto``.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from knnfast._core.base import Metric
+from knnfast._core.scan import can_be_coded
+
+USUAL_K = 10
+
+SECONDS_TO_MOVE_A_VALUE = 1e-10
+SECONDS_TO_CODE_A_VALUE = 2e-10
+# Coding the data takes as long as measuring it against this many queries.
+QUERIES_WORTH_CODES = 8
+ROWS_WORTH_CODES = 128
+# The screen cannot discard the k nearest, and measures a point at several times the direct cost.
+ROWS_FOR_EACH_NEIGHBOUR = 8
+
+# Each further dimension multiplies the tree's work by this.
+TREE_GROWTH = 1.5
+# Below these the engines differ by less than a probe would cost.
+ROWS_WORTH_A_PROBE = 2000
+QUERIES_WORTH_A_PROBE = 256
+# Real data costs a tree more than uniform points of its estimated dimension do.
+UNEVENNESS = 0.7
+# A scan is quick while its screen rejects nearly all. Past this share of hits, a tree is.
+DENSE_SHARE = 0.1
+
+# Asking one more segment about a query costs as much as indexing this many points, or more.
+POINTS_A_QUERY = 2
+# The share of a search's time that is put down to passing over removed points.
+COST_OF_THE_REMOVED = 0.25
+
+
+def worth_coding(rows: int, metric: Metric, queries: float) -> bool:
+    return queries >= QUERIES_WORTH_CODES and rows >= ROWS_WORTH_CODES and can_be_coded(metric)
+
+
+def seconds_to_code(rows: int, dims: int) -> float:
+    return SECONDS_TO_CODE_A_VALUE * rows * (dims + 8)
+
+
+def scan_seconds_a_query(rows: int, dims: int, screened: bool, queries: float) -> float:
+    """Reading the data costs as much as a few more queries."""
+    seconds = 5e-7 + 2.2e-12 * rows * (dims + 20) if screened else 2e-7 + 3e-11 * rows * (dims + 4)
+    return seconds * (1 + 4 / max(queries, 1))
+
+
+def tree_seconds_a_query(dims: int, k: int) -> float:
+    return 8e-9 * (k + 5) * 1.7 ** (min(dims, 14) - 3)
+
+
+def seconds_to_build_a_tree(rows: int, dims: int) -> float:
+    return 2e-5 + 3.3e-9 * rows * (dims + 1) * math.pow(rows / 1e5, 0.2)
+
+
+def tree_is_faster(
+    rows: int, metric: Metric, queries: float, k: int, filled_dimension: Callable[[], float]
+) -> bool:
+    """Whether a tree would be quicker for this many queries, its build included."""
+    dims = metric.definition.placed_dims or metric.dims
+    if dims <= 3 and queries >= 16 + rows / 50:  # small calls would feel the arithmetic below
+        return True
+    screened = worth_coding(rows, metric, queries)
+    to_code = 2e-5 + seconds_to_code(rows, dims) if screened else 0
+    to_scan = queries * scan_seconds_a_query(rows, dims, screened, queries)
+    # The share of a scan's time that a search of the tree may take, and still repay its build.
+    affordable = 1 - (seconds_to_build_a_tree(rows, dims) - to_code) / to_scan if queries else 0
+    if affordable <= 0:
+        return False
+    limit = _even_dimension(rows, metric, k) + math.log(affordable, TREE_GROWTH)
+    if dims <= limit:
+        return True
+    limit -= UNEVENNESS
+    if rows < ROWS_WORTH_A_PROBE or _as_if_unrotated(2, dims) > limit:
+        return False
+    return _as_if_unrotated(filled_dimension(), dims) <= limit
+
+
+def _even_dimension(rows: int, metric: Metric, k: int) -> float:
+    """The dimension of uniform points at which both engines answer a query equally fast."""
+    dimension = 0.55 * math.log2(rows + 4000) + 0.7 - 0.15 * math.log2(k)
+    if can_be_coded(metric):
+        return dimension - (2 if metric.p == 1 else 0)
+    # The scan is then unscreened, and the tree's boxes fit the largest gap best of all.
+    return dimension * (1.75 if metric.p == math.inf else 1.5 if metric.p >= 1 else 1)
+
+
+def _as_if_unrotated(filled: float, dims: int) -> float:
+    """Columns beyond those that the points fill cost the tree time, and loosen its boxes."""
+    filled = min(max(filled, 1), dims)
+    return filled + math.log2(dims / filled)
+
+
+def worth_indexing_shown(mask: NDArray[np.bool_], queries: int) -> bool:
+    """Whether passing over the hidden rows would take longer than indexing the others."""
+    return bool(queries >= 64 and np.count_nonzero(mask) < min(len(mask) / 8, 30 * queries))
+
+
+def worth_merging(rows: int, extra_parts: int, queries: int) -> bool:
+    """Whether one search would repay indexing all the segments as one."""
+    return POINTS_A_QUERY * queries * extra_parts > rows
