@@ -13,16 +13,26 @@ from knnfast._base.metrics import resolve_metric
 from knnfast._core.base import TARGETS
 from knnfast._core.scan import tiles
 from knnfast._engines import codes
+from knnfast._engines.protocol import Search
 from knnfast._engines.scan import ScanEngine
 from knnfast._engines.tree import TreeEngine
-from knnfast._parts import hits as hits_module
+from knnfast._parts.hits import pairs, within
+from knnfast._parts.nearest import room_for_neighbors
+from knnfast._parts.part import Part
 from tests.awkward import instruction_set, outcome
 from tests.engines.kinds import KINDS, clusters, one_wide_column
 
 METRICS = ["euclidean", "euclidean", "sqeuclidean", "cosine", "manhattan"]
 
 
-def screened_engines(data, measure):
+def nearest(engine, space, queries, k, radii=np.inf, mask=None):
+    search = Search(space, queries, radii, mask)
+    found = room_for_neighbors(search.size(engine), k)
+    engine.nearest(search, found)
+    return found
+
+
+def screened_engines(data, space):
     """An engine for each tile, on the first instruction set that has it."""
     done = set()
     for target in TARGETS:
@@ -30,15 +40,16 @@ def screened_engines(data, measure):
             for tile in sorted(set(tiles()) - done):
                 done.add(tile)
                 with mock.patch.object(codes, "best_tile", lambda tile=tile: tile):
-                    yield ScanEngine(data, measure)
+                    yield ScanEngine(data, space)
 
 
 def assert_screens_agree(data, metric, search):
-    data, measure = as_points(data, "data"), resolve_metric(metric, None)
-    expected = outcome(lambda: search(TreeEngine(data, measure), measure))
-    assert outcome(lambda: search(ScanEngine(data, measure, queries=1), measure)) == expected
-    for engine in screened_engines(data, measure):
-        assert outcome(lambda engine=engine: search(engine, measure)) == expected
+    data = as_points(data, "data")
+    space = resolve_metric(metric, dims=data.shape[1])
+    expected = outcome(lambda: search(TreeEngine(data, space), space))
+    assert outcome(lambda: search(ScanEngine(data, space, queries=1), space)) == expected
+    for engine in screened_engines(data, space):
+        assert outcome(lambda engine=engine: search(engine, space)) == expected
 
 
 def draw_case(kind, seed):
@@ -61,7 +72,7 @@ def test_nearest(kind, seed):
     assert_screens_agree(
         data,
         metric,
-        lambda engine, measure: hits_module.nearest(engine, measure, queries, k, mask=mask),
+        lambda engine, space: nearest(engine, space, queries, k, mask=mask),
     )
 
 
@@ -70,13 +81,15 @@ def test_nearest(kind, seed):
 @given(seed=st.integers(0, 2**32))
 def test_the_edge_of_a_radius(kind, seed):
     rng, data, queries, mask, metric = draw_case(kind, [seed, *kind.encode()])
-    measure, rank = resolve_metric(metric, None), int(rng.choice([1, 20, 120]))
-    found = hits_module.nearest(ScanEngine(data, measure, queries=1), measure, queries, rank, 1e308)
+    space, rank = resolve_metric(metric, dims=data.shape[1]), int(rng.choice([1, 20, 120]))
+    found = nearest(ScanEngine(data, space, queries=1), space, queries, rank, 1e308)
     radii = np.minimum(found.distances[:, -1], 1e308)
 
-    def search(engine, measure):
-        hits = hits_module.within(engine, measure, queries, radii, mask)
-        return (*hits, *hits_module.nearest(engine, measure, queries, 5, radii, mask))
+    def search(engine, space):
+        hits = within(
+            [Part(engine)], Search(space, queries, radii, mask), len(queries), "by_distance"
+        )
+        return (*hits, *nearest(engine, space, queries, 5, radii, mask))
 
     assert_screens_agree(data, metric, search)
 
@@ -85,9 +98,9 @@ def test_the_edge_of_a_radius(kind, seed):
 def test_own_rows_and_pairs(kind):
     data = KINDS[kind](np.random.default_rng(0), (1100, 16))
 
-    def search(engine, measure):
-        found = hits_module.nearest(engine, measure, None, 4)
-        return (*found, hits_module.pairs(engine, measure, float(np.median(found.distances))))
+    def search(engine, space):
+        found = nearest(engine, space, None, 4)
+        return (*found, pairs(engine, Search(space, None, float(np.median(found.distances)))))
 
     assert_screens_agree(data, "euclidean", search)
 
@@ -104,7 +117,7 @@ def test_very_many_columns(kind, dims, metric):
     assert_screens_agree(
         points[:130],
         metric,
-        lambda engine, measure: hits_module.nearest(engine, measure, points[129:], 3),
+        lambda engine, space: nearest(engine, space, points[129:], 3),
     )
 
 
@@ -116,7 +129,7 @@ def test_float32_estimates(kind, metric, nudge):
     for dims in (16, 48, 75, 200):
         points = KINDS[kind](rng, (604, dims))
         queries = points[600:].astype(float) * (1 + nudge)
-        search = partial(hits_module.nearest, queries=queries, k=5)
+        search = partial(nearest, queries=queries, k=5)
         assert_screens_agree(points[:600], metric, search)
 
 
@@ -125,15 +138,15 @@ def test_queries_outside_the_data(shift):
     rng = np.random.default_rng(0)
     data, queries = rng.normal(size=(3000, 24)), rng.normal(size=(40, 24)) + shift
     assert_screens_agree(
-        data, "euclidean", lambda engine, measure: hits_module.nearest(engine, measure, queries, 7)
+        data, "euclidean", lambda engine, space: nearest(engine, space, queries, 7)
     )
 
 
 def test_only_uneven_data_is_divided_into_cells():
-    rng, measure = np.random.default_rng(0), resolve_metric(None, None)
+    rng, space = np.random.default_rng(0), resolve_metric(None, None)
 
     def cells(points):
-        return codes.encode(points, measure, 1, queries=1000).cell_count
+        return codes.encode(points, space, 1, queries=1000).cell_count
 
     assert cells(rng.normal(size=(5000, 32))) == 1
     assert cells(clusters(rng, (5000, 32), count=7)) >= 7

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-
-from knnfast import _queries
 from knnfast._metrics import resolve_metric
 from knnfast._scan import ScanEngine
 from knnfast._tree import TreeEngine
+
+from knnfast import _queries
 
 pytestmark = pytest.mark.sanitize
 MEASURE = resolve_metric(None, None)

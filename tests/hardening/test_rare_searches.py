@@ -2,14 +2,14 @@
 
 import numpy as np
 import pytest
+from knnfast._metrics import resolve_metric
+from knnfast._scan import ScanEngine
+from knnfast._tree import TreeEngine
 
 import knnfast
 from knnfast import Index, _queries, reference
 from knnfast._core.base import TARGETS
 from knnfast._core.ranges import Groups, Histogram
-from knnfast._metrics import resolve_metric
-from knnfast._scan import ScanEngine
-from knnfast._tree import TreeEngine
 from tests.awkward import instruction_set, outcome
 
 pytestmark = pytest.mark.sanitize
