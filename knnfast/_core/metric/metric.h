@@ -21,3 +21,16 @@ typedef struct {
   const double *periods; // NULL, or one per axis with 0 for an open axis
   bool directions;       // whether the rows of a matrix stand for their unit vectors
 } Metric;
+
+// Whether a term takes no exponent.
+static inline bool is_plain_power(Power power) {
+  return power == SQUARE || power == ABSOLUTE || power == LARGEST;
+}
+
+// Whether terms take no exponent and are added.
+static inline bool is_summed_plainly(Power power) { return power == SQUARE || power == ABSOLUTE; }
+
+// Whether a root takes one instruction at most.
+static inline bool is_quick_root(Root root) {
+  return root == NO_ROOT || root == SQUARE_ROOT || root == HALVED;
+}
