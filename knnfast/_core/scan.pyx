@@ -7,9 +7,7 @@ from libc.string cimport memset
 import numpy as np
 
 from knnfast._core.base cimport (
-    ABSOLUTE,
     OUT_OF_MEMORY,
-    SQUARE,
     SUCCESS,
     Metric,
     CMetric,
@@ -38,7 +36,7 @@ cdef extern from "bytetile/code_tiles.h" nogil:
     int usable_tiles(int target)
 
 
-cdef extern from "scan/codes.h" nogil:
+cdef extern from "scan/scan.h" nogil:
     ctypedef bint flag "bool"
 
     enum:
@@ -89,6 +87,7 @@ cdef extern from "scan/codes.h" nogil:
         double *origins
         double *centres
 
+    flag is_summed_plainly(Power power)
     flag (*fit_frames_on(int))(const CCodes *, size_t, size_t) noexcept
     flag (*encode_blocks_on(int))(const CCodes *, BlockExtremes *, size_t, size_t) noexcept
     flag (*pick_seeds_on(int))(const CCodes *, size_t, int32_t *, double *) noexcept
@@ -107,7 +106,7 @@ def tiles():
 
 
 def can_be_coded(Metric metric not None):
-    summed = metric.c.power in (SQUARE, ABSOLUTE)
+    summed = is_summed_plainly(metric.c.power)
     return summed and not metric.c.periods and metric.dims <= MOST_CODED_DIMS
 
 
@@ -130,6 +129,8 @@ cdef class Codes:
     cdef readonly size_t cell_count, blocks
 
     def __init__(self, data, Metric metric not None, str tile, labels=None):
+        if not is_summed_plainly(metric.c.power):
+            raise ValueError("this metric has no codes: scan it directly")
         cdef CCodes *codes = &self.codes
         self.data = data
         codes.source = source_of(data, &metric.c)

@@ -6,7 +6,7 @@
 enum { BLOCKS = vi_PARTS == 1 ? 2 : 1, PARTS = BLOCKS * vi_PARTS, QUERIES = vi_PARTS == 1 ? 8 : 4 };
 
 INLINE void score_blocks(Power power, const TileWork *work, size_t block, size_t first, int count) {
-  size_t words = work->words, stride = round_up(words, WORDS_A_STEP);
+  size_t words = work->words, stride = query_stride(words);
   const int32_t *codes = work->codes + block * words * BLOCK;
   const int32_t *queries = work->queries + first * stride;
   pi sums[QUERIES][PARTS];
@@ -68,4 +68,5 @@ static void score(const TileWork *work) {
 
 #define NAME_NOW(target) #target
 #define NAME(target) NAME_NOW(target)
-const CodeTile TARGETED(tile) = {NAME(TARGET), score, 8, TOP_FACTOR, PIVOT};
+const CodeTile TARGETED(tile) = {
+    .name = NAME(TARGET), .score = score, .queries = 8, .top = TOP_FACTOR, .pivot = PIVOT};

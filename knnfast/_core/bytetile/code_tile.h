@@ -7,7 +7,15 @@
 // offset is the sum of Q^2, or of -Q.
 #pragma once
 
-#include "scan/scan.h"
+#include "metric/metric.h"
+#include "metric/points.h"
+
+// Points are taken a stripe at a time: one vector holds a bit for each of them.
+enum { STRIPE = 512, STRIPE_BLOCKS = STRIPE / BLOCK };
+
+typedef struct {
+  uint16_t block[STRIPE_BLOCKS];
+} StripeLanes;
 
 enum {
   MOST_TILE_QUERIES = 32,
@@ -16,7 +24,7 @@ enum {
 };
 
 typedef struct {
-  Power power;
+  Power power;           // SQUARE or ABSOLUTE: callers ask is_summed_plainly
   size_t words, blocks;  // both even
   const int32_t *codes;  // [block][word][lane], readable for WORDS_A_STEP words past the end
   const int32_t *biases; // [block][lane]
@@ -33,6 +41,20 @@ typedef struct {
   size_t queries; // how many it is best given at once
   int top, pivot; // under SQUARE: the highest code, and what a query's codes are taken from
 } CodeTile;
+
+INLINE size_t query_stride(size_t words) { return round_up(words, WORDS_A_STEP); }
+
+// Writes a query's codes as the tile takes them, perhaps in place, and returns its offset.
+INLINE int32_t write_query(const CodeTile *tile, Power power, const uint8_t *codes, size_t count,
+                           uint8_t *query) {
+  int32_t offset = 0, pivot = tile->pivot;
+  for (size_t i = 0; i < count; i++) {
+    int code = codes[i];
+    offset += power == SQUARE ? code * code : -code;
+    query[i] = (uint8_t)(power == SQUARE ? pivot - code : code);
+  }
+  return offset;
+}
 
 // The instruction sets that have a tile, slowest first.
 #if defined(__x86_64__) || defined(_M_X64)

@@ -26,7 +26,7 @@ static const Shapes SHAPES = {.palette = 1, .row_bytes = EIGHT(ROW_BYTES), .rows
 
 // The last step may read on into the next block, but multiplies that by the query's zeros.
 static void multiply(const TileWork *work, size_t block) {
-  size_t stride = round_up(work->words, WORDS_A_STEP);
+  size_t stride = query_stride(work->words);
   const int32_t *codes = work->codes + block * work->words * BLOCK;
   const int32_t *biases = work->biases + block * BLOCK;
   int32_t *scores = work->scores + block * BLOCK;
@@ -76,7 +76,8 @@ static void score(const TileWork *work) {
   _tile_release();
 }
 
-const CodeTile tile_amx = {"amx", score, MOST_TILE_QUERIES, 255, 127};
+const CodeTile tile_amx = {
+    .name = "amx", .score = score, .queries = MOST_TILE_QUERIES, .top = 255, .pivot = 127};
 
 enum { TRIAL_WORDS = 22, TRIAL_BLOCKS = 4, TRIAL_QUERIES = 29 };
 

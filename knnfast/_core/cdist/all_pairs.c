@@ -46,13 +46,16 @@ INLINE size_t measure_plain(Form form, Root root, const Patch *patch, size_t que
 OUTLINE size_t plain_distances(const Patch *patch, size_t query, size_t point) {
   const Screen screen = {.power = patch->screen.power};
   Root root = patch->plan->metric.root;
-  if (screen.power > LARGEST)
+  if (!is_plain_power(screen.power))
     return point;
-  WITH_FORM(&screen, patch->plan->data.dims, form,
-            point = form.power != SQUARE || root == NO_ROOT
-                        ? measure_plain(form, NO_ROOT, patch, query, point)
-                    : root == HALVED ? measure_plain(form, HALVED, patch, query, point)
-                                     : measure_plain(form, SQUARE_ROOT, patch, query, point));
+  WITH_FORM(&screen, patch->plan->data.dims, form, {
+    if (root == NO_ROOT)
+      point = measure_plain(form, NO_ROOT, patch, query, point);
+    else if (form.power == SQUARE && root == SQUARE_ROOT)
+      point = measure_plain(form, SQUARE_ROOT, patch, query, point);
+    else if (form.power == SQUARE && root == HALVED)
+      point = measure_plain(form, HALVED, patch, query, point);
+  });
   return point;
 }
 
@@ -78,8 +81,8 @@ OUTLINE void panel_sums(const Patch *patch, size_t query, size_t queries, size_t
 }
 
 static bool measure_queries(const Patch *patch, size_t query, size_t queries) {
-  Root root = patch->plan->metric.root;
-  bool direct = queries > 1 && patch->plan->data_step == 1 && root != PTH_ROOT && root != ARC;
+  bool direct =
+      queries > 1 && patch->plan->data_step == 1 && is_quick_root(patch->plan->metric.root);
   for (size_t point = 0, count; point < patch->points; point += count) {
     size_t first = point;
     if (direct && (point = plain_distances(patch, query, point)) >= patch->points)

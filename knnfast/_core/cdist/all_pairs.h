@@ -32,9 +32,10 @@ enum {
 
 // Whether the code tile could take these matrices as they are, and would be quicker.
 INLINE bool are_codes(Metric metric, Points a, Points b) {
-  return a.dtype == UINT8 && b.dtype == UINT8 && metric.power <= ABSOLUTE &&
-         metric.root <= SQUARE_ROOT && a.dims >= FEWEST_BYTES && a.dims <= MOST_CODED_DIMS &&
-         LESSER(a.count, b.count) * a.dims >= FEWEST_QUERY_BYTES;
+  bool whole = a.dtype == UINT8 && b.dtype == UINT8 && !metric.directions;
+  return whole && is_summed_plainly(metric.power) &&
+         (metric.root == NO_ROOT || metric.root == SQUARE_ROOT) && a.dims >= FEWEST_BYTES &&
+         a.dims <= MOST_CODED_DIMS && LESSER(a.count, b.count) * a.dims >= FEWEST_QUERY_BYTES;
 }
 
 INLINE void size_byte_patches(AllPairs *plan) {
@@ -45,8 +46,7 @@ INLINE void size_byte_patches(AllPairs *plan) {
 }
 
 INLINE void size_patches(AllPairs *plan) {
-  bool slow =
-      plan->metric.power == REAL_POWER; // its patches must stay brief, however long the rows
+  bool slow = plan->metric.power == REAL_POWER; // its patches must stay brief
   size_t dims = plan->data.dims;
   size_t band = GREATER(LESSER(BAND_VALUES / dims, LONGEST_BAND), slow ? 1 : SHORTEST_BAND);
   plan->streamed = slow || plan->queries.count <= MOST_STREAMED;
@@ -72,7 +72,8 @@ INLINE AllPairs plan_all_pairs(Metric metric, Points a, Points b, const CodeTile
   plan.panels = (plan.data.count + plan.panel - 1) / plan.panel;
   plan.patches = plan.panels * ((plan.queries.count + plan.band - 1) / plan.band);
   double term = metric.power == REAL_POWER ? 1e-8 : plan.tile ? 4e-12 : 4e-11;
-  double root = metric.root < PTH_ROOT ? 3e-10 : 1e-8, packing = 8e-11;
+  double root = metric.root == NO_ROOT || metric.root == SQUARE_ROOT ? 3e-10 : 1e-8,
+         packing = 8e-11;
   plan.seconds_a_patch = (double)plan.panel * ((double)a.dims * packing +
                                                (double)plan.band * ((double)a.dims * term + root));
   return plan;

@@ -20,23 +20,13 @@ INLINE const uint8_t *bytes_of(const Points *points, size_t row) {
   return (const uint8_t *)points->values + row * points->dims;
 }
 
-INLINE size_t stride_of(const Coded *coded) { return round_up(coded->work.words, WORDS_A_STEP); }
-
 static void code_band(const Patch *patch, Coded *coded) {
   const AllPairs *plan = patch->plan;
-  size_t dims = plan->queries.dims;
-  int pivot = plan->tile->pivot;
-  bool square = plan->metric.power == SQUARE;
   for (size_t query = 0; query < patch->queries; query++) {
     const uint8_t *bytes = bytes_of(&plan->queries, patch->first_query + query);
-    uint8_t *codes = (uint8_t *)(coded->queries + query * stride_of(coded));
-    uint32_t offset = 0;
-    for (size_t axis = 0; axis < dims; axis++) {
-      int byte = bytes[axis];
-      codes[axis] = (uint8_t)(square ? pivot - byte : byte);
-      offset += (uint32_t)(square ? byte * byte : -byte);
-    }
-    coded->query_offsets[query] = offset;
+    uint8_t *to = (uint8_t *)(coded->queries + query * query_stride(coded->work.words));
+    coded->query_offsets[query] =
+        (uint32_t)write_query(plan->tile, plan->metric.power, bytes, plan->queries.dims, to);
   }
 }
 
@@ -116,7 +106,7 @@ static void measure_coded_band(const Patch *patch, Coded *coded) {
   for (size_t block = 0; block < work->blocks; block++)
     code_block(patch, coded, block * BLOCK);
   for (size_t first = 0; first < patch->queries; first += tile->queries) {
-    work->queries = coded->queries + first * stride_of(coded);
+    work->queries = coded->queries + first * query_stride(work->words);
     work->count = LESSER(patch->queries - first, tile->queries);
     tile->score(work);
     for (size_t i = 0; i < work->count; i++)
@@ -127,7 +117,7 @@ static void measure_coded_band(const Patch *patch, Coded *coded) {
 Status measure_byte_patches(const AllPairs *plan, size_t start, size_t stop) {
   size_t words = round_up(plan->data.dims, 2 * sizeof(int32_t)) / sizeof(int32_t);
   size_t code_words = plan->panel * words + WORDS_A_STEP * BLOCK;
-  size_t query_words = (plan->band + MOST_TILE_QUERIES) * round_up(words, WORDS_A_STEP);
+  size_t query_words = (plan->band + MOST_TILE_QUERIES) * query_stride(words);
   char *memory = malloc((code_words + query_words) * sizeof(int32_t) + sizeof(Coded) + CACHE_LINE);
   if (!memory)
     return OUT_OF_MEMORY;

@@ -1,10 +1,6 @@
 // Measuring points straight from the rows of the caller's matrix.
 #include "cdist/patch.h"
-
-// The CPU does not foresee eight rows read side by side, so later ones are asked for in order.
-INLINE const char *later_rows(const void *rows, size_t bytes) {
-  return (const char *)rows + GREATER(bytes, BYTES_AHEAD);
-}
+#include "metric/row_sums.h"
 
 // The tile only estimates a real power.
 OUTLINE void add_real_powers(vd gaps, double p, size_t count, double *sums) {
@@ -26,22 +22,9 @@ vd gathered_sums(const Patch *patch, Power power, size_t query, size_t point) {
               add_real_powers(vd_sub(points, vd_set(values[axis])), p, count, sums));
     return vd_load(sums);
   }
-  size_t step = VD_LANES * dtype_size(rows.dtype);
-  const char *later =
-      later_rows((const char *)rows.values + rows.offsets[0] * dtype_size(rows.dtype), dims * step);
-  vd sums = vd_set(0);
-#define ADD_TERMS(form)                                                                            \
-  EACH_AXIS(&rows, axis, points, {                                                                 \
-    PREFETCH(later + axis * step);                                                                 \
-    sums = add_terms(form, sums,                                                                   \
-                     point_term(form, &patch->screen, axis, points, vd_set(values[axis])));        \
-  })
-  if (power == SQUARE) {
-    ADD_TERMS(((Form){SQUARE, dims}));
-  } else {
-    ADD_TERMS(((Form){power, dims}));
-  }
-  return sums;
+  if (power == SQUARE)
+    return sums_to_rows((Form){SQUARE, dims}, NULL, values, &rows, 1).half[0];
+  return sums_to_rows((Form){power, dims}, &patch->screen, values, &rows, 1).half[0];
 }
 
 // A sum shows a NaN among its terms, which saves a pass to check the points. A maximum may lose
@@ -70,8 +53,10 @@ typedef struct {
 INLINE void add_square(Form form, Rows rows, const double *query, size_t first, size_t axes,
                        Running *running) {
   size_t step = VD_LANES * dtype_size(rows.dtype);
+  // The CPU does not foresee eight rows read side by side, so later ones are asked for in order.
+  const char *later = (const char *)rows.values + GREATER(form.dims * step, BYTES_AHEAD);
   if (rows.pass != SQUARES)
-    prefetch_bytes(later_rows(rows.values, form.dims * step) + first * step, axes * step);
+    prefetch_bytes(later + first * step, axes * step);
   vd square[VD_LANES];
   UNROLL
   for (size_t row = 0; row < VD_LANES; row++)
@@ -133,8 +118,6 @@ OUTLINE size_t streamed_sums(const Patch *patch, size_t query, size_t point, siz
                              double *sums) {
   const Points *data = &patch->plan->data;
   Power power = patch->screen.power;
-  if (power > LARGEST)
-    return 0;
   size_t row = patch->first_point + point, dims = data->dims;
   size_t after = data->count - row, spare = dims % VD_LANES ? VD_LANES : 0;
   count = LESSER(count, after - LESSER(after, spare)) / VD_LANES * VD_LANES;
@@ -144,15 +127,17 @@ OUTLINE size_t streamed_sums(const Patch *patch, size_t query, size_t point, siz
   WITH_DTYPE(                                                                                      \
       data->dtype, dtype,                                                                          \
       count = stream_any_rows((Form){power, dims}, directions, values, dtype, count, band, sums))
-  if (patch->plan->metric.directions) {
+  bool directions = patch->plan->metric.directions;
+  if (power == SQUARE && directions)
     STREAM(SQUARE, true);
-  } else if (power == SQUARE) {
+  else if (power == SQUARE)
     STREAM(SQUARE, false);
-  } else if (power == ABSOLUTE) {
+  else if (power == ABSOLUTE && !directions)
     STREAM(ABSOLUTE, false);
-  } else {
+  else if (power == LARGEST && !directions)
     STREAM(LARGEST, false);
-  }
+  else
+    return 0;
   return count;
 }
 

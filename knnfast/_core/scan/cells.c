@@ -10,7 +10,7 @@ typedef struct {
 } Seeds;
 
 static void take_seeds(Seeds *seeds, const Codes *sample, size_t count, Arena *arena) {
-  size_t stride = query_stride(sample), at_once = sample->tile->queries;
+  size_t stride = query_stride(sample->words), at_once = sample->tile->queries;
   *seeds = (Seeds){.work = {.power = sample->power, .words = sample->words}};
   seeds->queries = take(arena, (count + MOST_TILE_QUERIES) * stride * sizeof(int32_t));
   seeds->work.limits = seeds->limits;
@@ -21,14 +21,14 @@ static void take_seeds(Seeds *seeds, const Codes *sample, size_t count, Arena *a
 static void set_seed(Seeds *seeds, const Codes *sample, size_t seed, size_t row) {
   const int32_t *lane = sample->codes + (row - row % BLOCK) * sample->words + row % BLOCK;
   seeds->offsets[seed] =
-      query_from_codes(sample, lane, seeds->queries + seed * query_stride(sample));
+      query_from_codes(sample, lane, seeds->queries + seed * query_stride(sample->words));
 }
 
 // Leaves in `nearest` the least code sum of each point so far, and in `labels` its seed.
 static void approach(Seeds *seeds, const Codes *sample, size_t first, size_t count,
                      int32_t *nearest, int32_t *labels) {
   TileWork *work = &seeds->work;
-  work->queries = seeds->queries + first * query_stride(sample);
+  work->queries = seeds->queries + first * query_stride(sample->words);
   work->count = count;
   sample->tile->score(work);
   for (size_t at = 0; at < work->blocks * BLOCK; at += BLOCK) {
@@ -43,8 +43,6 @@ static void approach(Seeds *seeds, const Codes *sample, size_t first, size_t cou
     vi_store(labels + at, label);
   }
 }
-
-INLINE size_t blocks_for(size_t points) { return round_up(points, CELL_STEP) / BLOCK; }
 
 INLINE int64_t weight_of(Power power, int32_t sum) {
   int64_t at_least = GREATER(sum, 0);
@@ -62,10 +60,12 @@ static int64_t total_weight(Power power, const int32_t *sums, size_t count) {
 static size_t point_at_weight(Power power, const int32_t *sums, size_t count, int64_t goal) {
   enum { STRIDE = 4 * BLOCK };
   size_t point = 0;
-  for (int64_t some;
-       point + STRIDE < count && (some = total_weight(power, sums + point, STRIDE)) <= goal;
-       point += STRIDE)
+  for (; point + STRIDE < count; point += STRIDE) {
+    int64_t some = total_weight(power, sums + point, STRIDE);
+    if (some > goal)
+      break;
     goal -= some;
+  }
   while (point + 1 < count && (goal -= weight_of(power, sums[point])) >= 0)
     point++;
   return point;
@@ -88,9 +88,7 @@ bool TARGETED(pick_seeds)(const Codes *sample, size_t count, int32_t *rows, doub
     rows[seed] = (int32_t)row;
     set_seed(&seeds, sample, seed, row);
     for (size_t start = 0; start < size; start += STRIPE) {
-      seeds.work.codes = sample->codes + start * sample->words;
-      seeds.work.biases = sample->biases + start;
-      seeds.work.blocks = blocks_for(LESSER(size - start, STRIPE));
+      aim_at_stripe(&seeds.work, sample, start, LESSER(size - start, STRIPE));
       approach(&seeds, sample, seed, 1, nearest + start, labels);
     }
     spreads[seed] = (double)total_weight(sample->power, nearest, size);
@@ -104,7 +102,7 @@ bool TARGETED(pick_seeds)(const Codes *sample, size_t count, int32_t *rows, doub
 bool TARGETED(label_rows)(const Codes *sample, const int32_t *rows, size_t count,
                           const Source *data, uint8_t *labels, size_t start, size_t stop) {
   Seeds seeds;
-  Encoding encoding = {sample, 0, data, NULL, NULL};
+  Encoding encoding = {.codes = sample, .source = data};
   int32_t *words, biases[STRIPE], nearest[STRIPE], found[STRIPE];
   Arena arena = {0};
   FILL_ARENA(arena, {
@@ -120,7 +118,7 @@ bool TARGETED(label_rows)(const Codes *sample, const int32_t *rows, size_t count
   seeds.work.biases = biases;
   for (; start < stop; start += STRIPE) {
     size_t size = LESSER(stop - start, STRIPE), at_once = sample->tile->queries;
-    seeds.work.blocks = blocks_for(size);
+    seeds.work.blocks = round_up(size, CELL_STEP) / BLOCK;
     for (size_t at = 0; at < seeds.work.blocks * BLOCK; at += BLOCK) {
       size_t first = LESSER(at, size - 1);
       encode_points(&encoding, start + first, size - first, words + at * sample->words,

@@ -7,7 +7,7 @@
 //   1. Clamping never lengthens a difference, and a rotation (L2 only) keeps it. So for any frame,
 //      however badly it fits, |f(x) - f(q)| <= gain |x - q|.
 //   2. The *error* of a point is at least |X - f(x)|: it is measured as the point is coded, and
-//      codes_encode.c adds what float64 may have missed. A cell's error is its points' largest.
+//      encode.c adds what float64 may have missed. A cell's error is its points' largest.
 //   3. By the triangle inequality, |X - Q| <= gain |x - q| + error of x + error of q.
 //
 // The tile gives |X - Q| in exact integers. A point for which it is above gain * r plus both errors
@@ -63,8 +63,3 @@ KERNEL(bool, pick_seeds, (const Codes *sample, size_t count, int32_t *seeds, dou
 KERNEL(bool, label_rows,
        (const Codes *sample, const int32_t *seeds, size_t count, const Source *data,
         uint8_t *labels, size_t start, size_t stop));
-
-// Searching. `codes` may be NULL, and otherwise suits the request's metric. An interrupted scan
-// returns SUCCESS, and leaves its answers unfinished.
-KERNEL(Status, scan,
-       (const Source *data, const Codes *codes, const Request *request, const Share *share));

@@ -1,6 +1,7 @@
 // The direct scan: exact sums for every pair, or for a list of rows.
 #include <float.h>
 
+#include "metric/row_sums.h"
 #include "scan/group.h"
 
 // Once a collector is careful, this spares it the ties that cannot displace its k-th best.
@@ -66,39 +67,20 @@ INLINE void measure_together(Form form, Group *group, const Party *party, Span s
   }
 }
 
-// The sums from one query to the first one or two halves of a block of rows.
-INLINE BlockValues sums_to(Form form, const Collector *collector, const Gathered *rows,
-                           int halves) {
-  BlockValues sums = {{vd_set(0), vd_set(0)}}, axes[AXES_AT_ONCE];
-  for (size_t first = 0; first < form.dims; first += AXES_AT_ONCE) {
-    size_t count = LESSER(form.dims - first, AXES_AT_ONCE);
-    for (int half = 0; half < halves; half++)
-      gather_axes(&rows[half], first, first + count, (double *)&axes->half[half]);
-    for (size_t i = 0; i < count; i++) {
-      vd query = vd_set(collector->query[first + i]);
-      UNROLL
-      for (int half = 0; half < halves; half++)
-        sums.half[half] =
-            add_terms(form, sums.half[half],
-                      point_term(form, &collector->screen, first + i, axes[i].half[half], query));
-    }
-  }
-  return sums;
-}
-
 static void measure_alone(Group *group, Collector *collector, Span span, size_t position,
                           Lanes present) {
   if (!present)
     return;
+  const Screen *screen = &collector->screen;
   Gathered rows[2];
   BlockValues sums;
   size_t dims = group->data->points.dims;
   if (present >> VD_LANES) {
     gather_halves(rows, group->data, span.order, position, span.stop - position);
-    WITH_FORM(&collector->screen, dims, form, sums = sums_to(form, collector, rows, 2));
+    WITH_FORM(screen, dims, form, sums = sums_to_rows(form, screen, collector->query, rows, 2));
   } else {
     gather(rows, group->data, span.order, position, span.stop - position);
-    WITH_FORM(&collector->screen, dims, form, sums = sums_to(form, collector, rows, 1));
+    WITH_FORM(screen, dims, form, sums = sums_to_rows(form, screen, collector->query, rows, 1));
   }
   if (passes_check(group, sums))
     offer(collector, sums, rows_at(span, position), present);
@@ -106,7 +88,7 @@ static void measure_alone(Group *group, Collector *collector, Span span, size_t 
 
 static void estimate_and_measure(Group *group, Collector *collector, Span stripe) {
   int32_t rows[STRIPE + VI_LANES], words[STRIPE + VI_LANES], scratch[STRIPE + VI_LANES];
-  Shortlist list = {rows, words, 0, 0};
+  Shortlist list = {.rows = rows, .words = words};
   for (size_t position = stripe.start; position < stripe.stop; position += BLOCK) {
     vi some = rows_at(stripe, position);
     Lanes lanes = admitted(collector, some, first_lanes(stripe.stop - position));

@@ -94,14 +94,9 @@ INLINE void encode(Power power, bool queries, const Encoding *encoding, size_t s
   size_t dims = codes->source.points.dims, step = cell->rotated ? dims : AXES_AT_ONCE;
   const double *origin = codes->origins + encoding->cell * dims;
   const double *centre = codes->centres + encoding->cell * dims;
-  const BlockValues zero = {{vd_set(0), vd_set(0)}};
-  Coder coder = {vd_set(cell->gain),
-                 vd_set(top_code(codes)),
-                 vd_set(2 * codes->tile->pivot),
-                 zero,
-                 zero,
-                 zero,
-                 zero};
+  Coder coder = {.gain = vd_set(cell->gain),
+                 .top = vd_set(top_code(codes)),
+                 .twice_pivot = vd_set(2 * codes->tile->pivot)};
   double *axes = encoding->block;
   Gathered rows[2];
   gather_halves(rows, encoding->source, encoding->order, start, points);
@@ -157,26 +152,16 @@ void encode_queries(const Encoding *encoding, size_t start, size_t count, int32_
 
 int32_t query_from_codes(const Codes *codes, const int32_t *lane, int32_t *query) {
   size_t words = codes->words;
-  for (size_t word = 0; word < query_stride(codes); word += VI_LANES)
+  for (size_t word = 0; word < query_stride(codes->words); word += VI_LANES)
     vi_store(query + word, vi_set(0));
   for (size_t word = 0; word < words; word++)
     query[word] = lane[word * BLOCK];
-  uint8_t *bytes = (uint8_t *)query, pivot = (uint8_t)codes->tile->pivot;
-  int32_t offset = 0;
-  if (codes->power == ABSOLUTE)
-    for (size_t i = 0; i < 4 * words; i++)
-      offset -= bytes[i];
-  else
-    for (size_t i = 0; i < 4 * words; i++) {
-      offset += bytes[i] * bytes[i];
-      bytes[i] = (uint8_t)(pivot - bytes[i]);
-    }
-  return offset;
+  return write_query(codes->tile, codes->power, (uint8_t *)query, 4 * words, (uint8_t *)query);
 }
 
 bool TARGETED(encode_blocks)(const Codes *codes, BlockExtremes *extremes, size_t start,
                              size_t stop) {
-  Encoding encoding = {codes, 0, &codes->source, codes->order, NULL};
+  Encoding encoding = {.codes = codes, .source = &codes->source, .order = codes->order};
   Arena arena = {0};
   FILL_ARENA(arena,
              encoding.block = take(&arena, BLOCK * codes->source.points.dims * sizeof(double)));

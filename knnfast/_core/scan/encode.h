@@ -37,7 +37,12 @@ void encode_queries(const Encoding *encoding, size_t start, size_t count, int32_
 // Writes one lane of a block of words as the tile takes a query, and returns its offset.
 int32_t query_from_codes(const Codes *codes, const int32_t *lane, int32_t *query);
 
-INLINE size_t query_stride(const Codes *codes) { return round_up(codes->words, WORDS_A_STEP); }
+// Points the tile at `count` positions from `start`.
+INLINE void aim_at_stripe(TileWork *work, const Codes *codes, size_t start, size_t count) {
+  work->codes = codes->codes + start * codes->words;
+  work->biases = codes->biases + start;
+  work->blocks = round_up(count, CELL_STEP) / BLOCK;
+}
 
 // Hands out aligned pieces of one allocation. While `memory` is NULL it only adds up their sizes.
 typedef struct {

@@ -92,8 +92,8 @@ void prefetch_rows(const Group *group, const Shortlist *list);
 // With fewer axes, an estimate is no quicker than the exact sum.
 INLINE bool can_estimate(const Group *group) {
   const Metric *metric = &group->request->metric;
-  return (metric->power == SQUARE || metric->power == ABSOLUTE) && !metric->periods &&
-         group->data->points.dims >= 2 * VD_LANES;
+  return (metric->directions ? metric->power == SQUARE : is_summed_plainly(metric->power)) &&
+         !metric->periods && group->data->points.dims >= 2 * VD_LANES;
 }
 
 // Writes the high words of estimated sums, on to `stop`, which is the end or a multiple of 8.

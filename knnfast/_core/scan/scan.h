@@ -2,13 +2,7 @@
 #pragma once
 
 #include "collect/request.h"
-
-// Points are taken a stripe at a time: one vector holds a bit for each of them.
-enum { STRIPE = 512, STRIPE_BLOCKS = STRIPE / BLOCK };
-
-typedef struct {
-  uint16_t block[STRIPE_BLOCKS];
-} StripeLanes;
+#include "scan/codes.h"
 
 // The most queries that go through the data together.
 enum { LARGEST_GROUP = 256 };
@@ -30,3 +24,8 @@ typedef struct {
   // finite.
   bool unchecked;
 } Share;
+
+// `codes` may be NULL, and otherwise suits the request's metric. An interrupted scan
+// returns SUCCESS, and leaves its answers unfinished.
+KERNEL(Status, scan,
+       (const Source *data, const Codes *codes, const Request *request, const Share *share));

@@ -42,7 +42,7 @@ void take_screener(Screener *screener, Group *group, const Codes *codes, size_t 
   size_t word = sizeof(int32_t), room = shortlist_room(screener);
   screener->sieves = take(arena, most * sizeof(Sieve));
   screener->limits = take(arena, most * word);
-  screener->queries = take(arena, (most + MOST_TILE_QUERIES) * query_stride(codes) * word);
+  screener->queries = take(arena, (most + MOST_TILE_QUERIES) * query_stride(codes->words) * word);
   screener->work.passed = take(arena, at_once * sizeof(StripeLanes));
   screener->work.scores = take(arena, at_once * STRIPE * word);
   screener->words = take(arena, GREATER(codes->words * BLOCK, room) * word);
@@ -327,7 +327,7 @@ static void screen_stripe(Screener *screener, Span stripe) {
   work->blocks = round_up(stripe.stop - stripe.start, CELL_STEP) / BLOCK;
   for (size_t first = 0; first < screener->count; first += work->count) {
     work->count = LESSER(screener->count - first, codes->tile->queries);
-    work->queries = screener->queries + first * query_stride(codes);
+    work->queries = screener->queries + first * query_stride(codes->words);
     work->limits = screener->limits + first;
     codes->tile->score(work);
     for (size_t i = 0; i < work->count; i++)
@@ -365,7 +365,7 @@ static void admit(Screener *screener, const int32_t *members) {
     if (!lane)
       encode_queries(&encoding, member, screener->count - member, screener->words, &sums);
     Collector *collector = &group->collectors[members[member]];
-    int32_t *query = screener->queries + member * query_stride(codes);
+    int32_t *query = screener->queries + member * query_stride(codes->words);
     screener->sieves[member] = (Sieve){
         .list = {screener->shortlists + 2 * member * room,
                  screener->shortlists + (2 * member + 1) * room},
@@ -384,7 +384,7 @@ static void admit(Screener *screener, const int32_t *members) {
 
 // Keeps the members whose guess was too tight, for the scores from the guess up to what is proved.
 static void keep_wrong_guesses(Screener *screener) {
-  size_t stride = query_stride(screener->codes), kept = 0;
+  size_t stride = query_stride(screener->codes->words), kept = 0;
   for (size_t member = 0; member < screener->count; member++) {
     Sieve sieve = screener->sieves[member];
     int32_t proved = proved_limit(screener, &sieve);
