@@ -26,6 +26,10 @@ typedef struct {
   bool suspect; // a sum was not finite, where the data is unchecked
 } Group;
 
+INLINE Source placed_queries(const Group *group) {
+  return (Source){.points = {group->queries, FLOAT64, group->count, group->data->points.dims}};
+}
+
 // As many as stay in the L1 cache.
 INLINE size_t blocks_at_once(size_t dims) { return LESSER(128 / dims + 1, STRIPE_BLOCKS); }
 

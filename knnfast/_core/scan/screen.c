@@ -6,33 +6,13 @@
 // the guess was too tight for it, which is rare, a second pass takes the points in between.
 #include "scan/screen.h"
 
-#include <stdlib.h>
-
-// One member's progress through a cell.
-struct Sieve {
-  Shortlist list;   // of positions and their scores, in order, until it is to be measured
-  size_t review_at; // the count that calls for a review
-  int32_t covered;  // scores below this were dealt with by the first pass
-  int32_t guess;    // the tightest limit that was used without proof
-  bool guessing;    // the guess is fixed once a point has been measured
-  bool estimating;
-  Collector *collector;
-  double offset, error, clamped;
-};
-
-// A member that is not guessing measures its shortlist at this length, to tighten its bound.
-enum { SHORT_LIST = 4 * BLOCK };
-enum { DIMS_WORTH_ESTIMATES = 48 }; // for rows that are likely to be measured too
-enum { WINDOW_BYTES = 1 << 19 };    // half of a usual L2 cache
-
 INLINE size_t shortlist_room(const Screener *screener) {
   return (round_up(screener->longest + STRIPE, BLOCK) | BLOCK) + 2 * BLOCK;
 }
 
 void take_screener(Screener *screener, Group *group, const Codes *codes, size_t most,
                    Arena *arena) {
-  size_t dims = codes->source.points.dims,
-         at_once = LESSER(codes->tile->queries, MOST_TILE_QUERIES);
+  size_t dims = codes->source.points.dims, at_once = codes->tile->queries;
   *screener = (Screener){
       .group = group,
       .codes = codes,
@@ -50,23 +30,6 @@ void take_screener(Screener *screener, Group *group, const Codes *codes, size_t 
   screener->crowded.collectors = take(arena, most * sizeof(Collector *));
   screener->crowded.queries = screener->crowded_queries = take(arena, most * dims * sizeof(double));
   screener->crowded.wants = screener->crowded_wants = take(arena, most * sizeof(StripeLanes));
-}
-
-// A limit that passes every point whose code is within `radius` of the member's.
-INLINE int32_t limit_within(const Screener *screener, const Sieve *sieve, double radius) {
-  radius *= RADIUS_SLACK;
-  double sum = screener->codes->power == SQUARE ? radius * radius : radius;
-  double limit = floor((sum - sieve->offset) / 2) + 1;
-  return limit < INT32_MAX ? (int32_t)limit : INT32_MAX;
-}
-
-static int32_t proved_limit(const Screener *screener, const Sieve *sieve) {
-  const Codes *codes = screener->codes;
-  double bound = sieve->collector->bound;
-  if (bound < 0)
-    return INT32_MIN;
-  double radius = codes->cells[screener->cell].gain * norm_of_sum(codes->power, bound);
-  return limit_within(screener, sieve, radius + sieve->error);
 }
 
 // Guesses the limit that will be proved, from a score that k points reach. Rounding errors mostly
@@ -104,98 +67,25 @@ static void guess_from_stripe(Screener *screener, size_t member, const int32_t *
 }
 
 INLINE size_t append(Sieve *sieve, size_t count, vi scores, vi positions, Lanes chosen) {
-  vi_store_chosen(sieve->list.words + count, scores, chosen);
-  vi_store_chosen(sieve->list.rows + count, positions, chosen);
+  vi_store_chosen(sieve->listed.scores + count, scores, chosen);
+  vi_store_chosen(sieve->listed.positions + count, positions, chosen);
   return count + count_bits(chosen);
 }
 
 static void guess_from_shortlist(Screener *screener, size_t member) {
   Sieve sieve = screener->sieves[member];
   size_t wanted = sieve.collector->wanted, kept = 0;
-  if (sieve.list.count <= wanted)
+  if (sieve.state != GUESSING || sieve.listed.count <= wanted)
     return;
   guess_from(screener, member,
-             select_word(sieve.list.words, sieve.list.count, wanted - 1, screener->words));
+             select_word(sieve.listed.scores, sieve.listed.count, wanted - 1, screener->words));
   vi limit = vi_set(screener->limits[member]);
-  for (size_t i = 0; i < sieve.list.count; i += VI_LANES) {
-    vi scores = vi_load(sieve.list.words + i);
-    Lanes near = vi_lt(scores, limit) & first_lanes(sieve.list.count - i);
-    kept = append(&sieve, kept, scores, vi_load(sieve.list.rows + i), near);
+  for (size_t i = 0; i < sieve.listed.count; i += VI_LANES) {
+    vi scores = vi_load(sieve.listed.scores + i);
+    Lanes near = vi_lt(scores, limit) & first_lanes(sieve.listed.count - i);
+    kept = append(&sieve, kept, scores, vi_load(sieve.listed.positions + i), near);
   }
-  screener->sieves[member].list.count = kept;
-}
-
-static void tighten(Collector *collector) {
-  if (collector->request->goal == NEAREST && collector->count >= collector->wanted)
-    collector_cut(collector);
-}
-
-// Turns positions into rows, and decides whether so many will be dropped that estimates pay.
-static void open_shortlist(Screener *screener, size_t member) {
-  Sieve *sieve = &screener->sieves[member];
-  const int32_t *order = screener->codes->order;
-  for (size_t i = 0; order && i < sieve->list.count; i++)
-    sieve->list.rows[i] = order[sieve->list.rows[i]];
-  const Group *group = screener->group;
-  size_t kept = sieve->guessing ? round_up(sieve->collector->wanted, VD_LANES) : 0;
-  sieve->estimating = group->request->goal == NEAREST && can_estimate(group) &&
-                      group->data->points.dims >= DIMS_WORTH_ESTIMATES &&
-                      sieve->list.count > kept + (group->in_floats ? kept / 2 : kept);
-}
-
-static void read_shortlist(Screener *screener, Sieve *sieve, size_t stop) {
-  if (sieve->estimating)
-    estimate_rows(screener->group, sieve->collector, &sieve->list, stop);
-  else
-    measure_rows(screener->group, sieve->collector, &sieve->list, stop);
-}
-
-static void close_shortlist(Screener *screener, size_t member) {
-  Sieve *sieve = &screener->sieves[member];
-  Shortlist *list = &sieve->list;
-  read_shortlist(screener, sieve, list->count);
-  if (sieve->estimating) {
-    drop_by_estimates(screener->group, sieve->collector, list, screener->words);
-    measure_rows(screener->group, sieve->collector, list, list->count);
-  }
-  if (list->count)
-    tighten(sieve->collector);
-  list->count = list->done = 0;
-  sieve->guessing = false;
-  sieve->review_at = SHORT_LIST;
-  screener->limits[member] = LESSER(sieve->guess, proved_limit(screener, sieve));
-}
-
-// Where the members share many rows, they take them a window at a time, and find them in cache.
-static void measure_shortlists(Screener *screener, Span span) {
-  Group *group = screener->group;
-  const Points *points = &group->data->points;
-  size_t listed = 0, size = span.stop - span.start;
-  for (size_t member = 0; member < screener->count; member++) {
-    if (screener->sieves[member].guessing)
-      guess_from_shortlist(screener, member);
-    open_shortlist(screener, member);
-    listed += screener->sieves[member].list.count;
-  }
-  size_t windows = size * points->dims * dtype_size(points->dtype) / WINDOW_BYTES;
-  windows = listed > size ? LESSER(windows, listed / screener->count / VD_LANES) + 1 : 1;
-  for (size_t window = 1; windows > 1 && window <= windows; window++) {
-    int32_t last_row = row_in(span, span.start + (size * window - 1) / windows); // they ascend
-    for (size_t member = 0; member < screener->count && !group->interrupted; member++) {
-      const Shortlist *list = &screener->sieves[member].list;
-      size_t stop = list->done;
-      while (stop < list->count &&
-             list->rows[LESSER(stop + VD_LANES / 2, list->count - 1)] <= last_row)
-        stop = LESSER(stop + VD_LANES, list->count);
-      read_shortlist(screener, &screener->sieves[member], stop);
-    }
-  }
-  prefetch_rows(group, &screener->sieves->list);
-  for (size_t member = 0; member < screener->count && !group->interrupted; member++) {
-    if (member + 1 < screener->count && windows == 1)
-      prefetch_rows(group, &screener->sieves[member + 1].list);
-    close_shortlist(screener, member);
-  }
+  screener->sieves[member].listed.count = kept;
 }
 
 // Takes a stripe's points off a shortlist, to be measured with the whole stripe.
@@ -212,31 +102,30 @@ static void join_crowd(Screener *screener, size_t member, size_t in_tile, Span s
     screener->crowded_wants[place].block[block] =
         (uint16_t)(work->passed[in_tile].block[block] & listed);
   }
-  sieve->list.count = count_at_most(sieve->list.rows, sieve->list.count, (int32_t)stripe.start - 1);
+  sieve->listed.count =
+      count_at_most(sieve->listed.positions, sieve->listed.count, (int32_t)stripe.start - 1);
 }
 
 // Where the screen passes much of a stripe, the direct scan is the quicker way to measure it.
 static void review(Screener *screener, size_t member, size_t in_tile, Span stripe) {
   Sieve *sieve = &screener->sieves[member];
   size_t wanted = sieve->collector->wanted, size = stripe.stop - stripe.start;
-  if (sieve->guessing)
-    guess_from_shortlist(screener, member);
+  bool guessing = sieve->state == GUESSING;
+  guess_from_shortlist(screener, member);
   const Group *group = screener->group;
   bool estimates_are_cheap = group->in_floats && group->request->goal == NEAREST &&
                              group->data->points.dims >= DIMS_WORTH_ESTIMATES;
-  size_t many = estimates_are_cheap ? size - size / 8 : sieve->guessing ? 2 * size / 3 : size / 4;
-  many += sieve->guessing ? wanted : 0;
-  if (sieve->list.count > many &&
-      (size_t)sieve->list.rows[sieve->list.count - many - 1] >= stripe.start) {
+  size_t many = estimates_are_cheap ? size - size / 8 : guessing ? 2 * size / 3 : size / 4;
+  many += guessing ? wanted : 0;
+  if (sieve->listed.count > many &&
+      (size_t)sieve->listed.positions[sieve->listed.count - many - 1] >= stripe.start) {
     join_crowd(screener, member, in_tile, stripe);
-  } else if (sieve->guessing && sieve->list.count < screener->longest) {
-    size_t more = GREATER(sieve->list.count, BLOCK);
-    sieve->review_at = LESSER(sieve->list.count + more, screener->longest);
+  } else if (guessing && sieve->listed.count < screener->longest) {
+    size_t more = GREATER(sieve->listed.count, BLOCK);
+    sieve->review_at = LESSER(sieve->listed.count + more, screener->longest);
     return;
   }
-  open_shortlist(screener, member);
-  prefetch_rows(screener->group, &sieve->list);
-  close_shortlist(screener, member);
+  measure_shortlist(screener, member);
 }
 
 // Adds the points that passed the tile to the shortlists. It first lists the pairs of blocks that
@@ -261,16 +150,16 @@ static void shortlist_passed(Screener *screener, size_t first, const StripeLanes
     Sieve *sieve = &screener->sieves[first + pair / PAIRS];
     Lanes lanes = (Lanes)passed[pair];
     do {
-      size_t at = pair * PAIR + lowest_bit(lanes), length = sieve->list.count;
-      int32_t score = sieve->list.words[length] = work->scores[at];
-      sieve->list.rows[length] = (int32_t)(start + at % STRIPE);
-      sieve->list.count = length + (score >= sieve->covered);
+      size_t at = pair * PAIR + lowest_bit(lanes), length = sieve->listed.count;
+      int32_t score = sieve->listed.scores[length] = work->scores[at];
+      sieve->listed.positions[length] = (int32_t)(start + at % STRIPE);
+      sieve->listed.count = length + (score >= sieve->covered);
     } while (lanes &= lanes - 1);
   }
   for (size_t i = 0; !sparse && i < count; i++) {
     size_t pair = (size_t)pairs[i];
     Sieve *sieve = &screener->sieves[first + pair / PAIRS];
-    size_t length = sieve->list.count;
+    size_t length = sieve->listed.count;
     UNROLL
     for (size_t block = 2 * pair; block < 2 * pair + 2; block++) {
       vi scores = vi_load(work->scores + block * BLOCK);
@@ -278,7 +167,7 @@ static void shortlist_passed(Screener *screener, size_t first, const StripeLanes
       vi positions = vi_count_from((int32_t)(start + block % STRIPE_BLOCKS * BLOCK));
       length = append(sieve, length, scores, positions, lanes);
     }
-    sieve->list.count = length;
+    sieve->listed.count = length;
   }
 }
 
@@ -322,21 +211,19 @@ static void screen_stripe(Screener *screener, Span stripe) {
   const Codes *codes = screener->codes;
   TileWork *work = &screener->work;
   StripeLanes visible = visible_lanes(screener->group->request->mask, stripe);
-  work->codes = codes->codes + stripe.start * codes->words;
-  work->biases = codes->biases + stripe.start;
-  work->blocks = round_up(stripe.stop - stripe.start, CELL_STEP) / BLOCK;
+  aim_at_stripe(work, codes, stripe.start, stripe.stop - stripe.start);
   for (size_t first = 0; first < screener->count; first += work->count) {
     work->count = LESSER(screener->count - first, codes->tile->queries);
     work->queries = screener->queries + first * query_stride(codes->words);
     work->limits = screener->limits + first;
     codes->tile->score(work);
     for (size_t i = 0; i < work->count; i++)
-      if (RARELY(work->limits[i] == INT32_MAX) && screener->sieves[first + i].guessing)
+      if (RARELY(work->limits[i] == INT32_MAX) && screener->sieves[first + i].state == GUESSING)
         guess_from_stripe(screener, first + i, work->scores + i * STRIPE, &visible,
                           &work->passed[i]);
     shortlist_passed(screener, first, &visible, stripe.start);
     for (size_t member = first; member < first + work->count; member++)
-      if (screener->sieves[member].list.count >= screener->sieves[member].review_at)
+      if (screener->sieves[member].listed.count >= screener->sieves[member].review_at)
         review(screener, member, member - first, stripe);
   }
   if (screener->crowded.count)
@@ -349,6 +236,8 @@ static void pass_through(Screener *screener) {
   Span span = share_of(screener->group, (Span){screener->codes->order, cell->start, cell->stop});
   for (size_t at = span.start; at < span.stop && !screener->group->interrupted; at += STRIPE)
     screen_stripe(screener, (Span){span.order, at, LESSER(at + STRIPE, span.stop)});
+  for (size_t member = 0; member < screener->count; member++)
+    guess_from_shortlist(screener, member);
   if (span.start < span.stop)
     measure_shortlists(screener, span);
 }
@@ -356,9 +245,13 @@ static void pass_through(Screener *screener) {
 static void admit(Screener *screener, const int32_t *members) {
   const Codes *codes = screener->codes;
   Group *group = screener->group;
-  Source placed = {{group->queries, FLOAT64, group->count, codes->source.points.dims, NULL}, false};
+  Source placed = placed_queries(group);
   size_t room = shortlist_room(screener);
-  Encoding encoding = {codes, screener->cell, &placed, members, group->blocks};
+  Encoding encoding = {.codes = codes,
+                       .cell = screener->cell,
+                       .source = &placed,
+                       .order = members,
+                       .block = group->blocks};
   BlockSums sums;
   for (size_t member = 0; member < screener->count; member++) {
     size_t lane = member % BLOCK;
@@ -366,13 +259,13 @@ static void admit(Screener *screener, const int32_t *members) {
       encode_queries(&encoding, member, screener->count - member, screener->words, &sums);
     Collector *collector = &group->collectors[members[member]];
     int32_t *query = screener->queries + member * query_stride(codes->words);
+    int32_t *lists = screener->shortlists + 2 * member * room;
     screener->sieves[member] = (Sieve){
-        .list = {screener->shortlists + 2 * member * room,
-                 screener->shortlists + (2 * member + 1) * room},
+        .listed = {.positions = lists, .scores = lists + room},
         .review_at = group->request->goal == NEAREST ? 2 * collector->wanted + BLOCK : SHORT_LIST,
         .covered = INT32_MIN,
         .guess = INT32_MAX,
-        .guessing = group->request->goal == NEAREST,
+        .state = group->request->goal == NEAREST ? GUESSING : LISTING,
         .collector = collector,
         .offset = query_from_codes(codes, screener->words + lane, query),
         .error = sums.errors[lane] + codes->cells[screener->cell].error,

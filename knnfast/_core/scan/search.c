@@ -18,7 +18,7 @@ static void scan_directly(Group *group) {
   Collector *collectors[LARGEST_GROUP];
   for (size_t i = 0; i < group->count; i++)
     collectors[i] = &group->collectors[i];
-  Party party = {group->count, collectors, group->queries, NULL};
+  Party party = {.count = group->count, .collectors = collectors, .queries = group->queries};
   Span span = share_of(group, (Span){NULL, 0, group->data->points.count});
   for (size_t at = span.start; at < span.stop && !group->interrupted; at += STRIPE)
     measure_stripe(group, &party, (Span){NULL, at, LESSER(at + STRIPE, span.stop)});
@@ -29,7 +29,7 @@ static void scan_directly(Group *group) {
 INLINE void locate_queries(Power power, Group *group, const Codes *codes, double *to_centres,
                            uint8_t *homes) {
   size_t dims = group->data->points.dims, stride = round_up(group->count, BLOCK);
-  Source placed = {{group->queries, FLOAT64, group->count, dims, NULL}, false};
+  Source placed = placed_queries(group);
   for (size_t first = 0; first < group->count; first += BLOCK) {
     gather_block(&placed, NULL, first, group->count - first, group->blocks);
     vd least[2] = {vd_set(INFINITY), vd_set(INFINITY)};
@@ -56,40 +56,51 @@ INLINE void locate_queries(Power power, Group *group, const Codes *codes, double
   }
 }
 
-INLINE double radius_of(const Codes *codes, const Collector *collector) {
-  return collector->bound < 0 ? -INFINITY : norm_of_sum(codes->power, collector->bound);
+// Screens a cell for its members, and notes the radius that each is left with.
+static void visit(Screener *screener, size_t cell, const int32_t *members, size_t count,
+                  double *radii) {
+  if (count)
+    screen_cell(screener, cell, members, count);
+  for (size_t i = 0; i < count; i++) {
+    double bound = screener->group->collectors[members[i]].bound;
+    radii[members[i]] = bound < 0 ? -INFINITY : norm_of_sum(screener->codes->power, bound);
+  }
 }
 
-// Each query starts in its nearest cell. It then skips every cell whose centre is farther than its
-// radius and the cell's reach together, since by the triangle inequality all its points are.
+// Each query starts in its *home*, the nearest cell. It then skips every cell whose centre is
+// farther than its radius and the cell's reach together, since by the triangle inequality all its
+// points are.
 static void screen_cells(Screener *screener, double *to_centres) {
   Group *group = screener->group;
   const Codes *codes = screener->codes;
-  size_t stride = round_up(group->count, BLOCK);
+  size_t cells = codes->cell_count, stride = round_up(group->count, BLOCK);
   int32_t members[LARGEST_GROUP + 1];
   uint8_t homes[LARGEST_GROUP] = {0};
   double radii[LARGEST_GROUP];
-  if (codes->cell_count > 1 && codes->power == SQUARE)
+  if (cells > 1 && codes->power == SQUARE)
     locate_queries(SQUARE, group, codes, to_centres, homes);
-  else if (codes->cell_count > 1)
+  else if (cells > 1)
     locate_queries(ABSOLUTE, group, codes, to_centres, homes);
 
-  for (int at_home = 1; at_home >= (codes->cell_count == 1); at_home--)
-    for (size_t cell = 0; cell < codes->cell_count && !group->interrupted; cell++) {
-      double reach = bound_above(&group->collectors->screen, codes->cells[cell].reach);
-      reach = norm_of_sum(codes->power, reach);
-      size_t count = 0;
-      for (size_t i = 0; i < group->count; i++) {
-        members[count] = (int32_t)i;
-        count += at_home ? homes[i] == cell
-                         : (homes[i] != cell) &
-                               (to_centres[cell * stride + i] <= (radii[i] + reach) * RADIUS_SLACK);
-      }
-      if (count)
-        screen_cell(screener, cell, members, count);
-      for (size_t i = 0; i < count; i++)
-        radii[members[i]] = radius_of(codes, &group->collectors[members[i]]);
+  for (size_t cell = 0; cell < cells && !group->interrupted; cell++) {
+    size_t count = 0;
+    for (size_t i = 0; i < group->count; i++) {
+      members[count] = (int32_t)i;
+      count += homes[i] == cell;
     }
+    visit(screener, cell, members, count, radii);
+  }
+  for (size_t cell = 0; cells > 1 && cell < cells && !group->interrupted; cell++) {
+    double reach = bound_above(&group->collectors->screen, codes->cells[cell].reach);
+    reach = norm_of_sum(codes->power, reach);
+    size_t count = 0;
+    for (size_t i = 0; i < group->count; i++) {
+      bool near = to_centres[cell * stride + i] <= (radii[i] + reach) * RADIUS_SLACK;
+      members[count] = (int32_t)i;
+      count += near & (homes[i] != cell);
+    }
+    visit(screener, cell, members, count, radii);
+  }
 }
 
 // Estimates allow for the rounding of a unit vector, but not for that of any other query.
