@@ -8,7 +8,6 @@ import numpy as np
 
 from knnfast._core.base cimport (
     OUT_OF_MEMORY,
-    SUCCESS,
     Metric,
     CMetric,
     Points,
@@ -114,8 +113,11 @@ cdef Source source_of(points, const CMetric *metric) except *:
     return Source(points_of(points), metric.directions)
 
 
-cdef int check_memory(bint succeeded) except -1:
-    return check(SUCCESS if succeeded else OUT_OF_MEMORY)
+cdef int check_memory(bint succeeded) except -1 nogil:
+    if not succeeded:
+        with gil:
+            check(OUT_OF_MEMORY)
+    return 0
 
 
 cdef class Codes:
@@ -178,17 +180,13 @@ cdef class Codes:
         return 0
 
     def fit_frames(self, size_t start, size_t stop):
-        cdef bint succeeded
         with nogil:
-            succeeded = fit_frames_on(target())(&self.codes, start, stop)
-        check_memory(succeeded)
+            check_memory(fit_frames_on(target())(&self.codes, start, stop))
 
     def encode(self, size_t start, size_t stop):
         cdef BlockExtremes *extremes = <BlockExtremes *>address(self.extremes)
-        cdef bint succeeded
         with nogil:
-            succeeded = encode_blocks_on(target())(&self.codes, extremes, start, stop)
-        check_memory(succeeded)
+            check_memory(encode_blocks_on(target())(&self.codes, extremes, start, stop))
 
     def finish(self):
         cdef const BlockExtremes *extremes = <BlockExtremes *>address(self.extremes)
@@ -206,10 +204,8 @@ cdef class Codes:
         seeds, spreads = np.empty(count, np.int32), np.empty(count)
         cdef int32_t *rows = <int32_t *>address(seeds)
         cdef double *left = <double *>address(spreads)
-        cdef bint succeeded
         with nogil:
-            succeeded = pick_seeds_on(target())(&self.codes, count, rows, left)
-        check_memory(succeeded)
+            check_memory(pick_seeds_on(target())(&self.codes, count, rows, left))
         return seeds, spreads
 
     def label(self, seeds, data, labels, size_t start, size_t stop):
@@ -218,10 +214,10 @@ cdef class Codes:
         cdef const int32_t *rows = <const int32_t *>address(seeds)
         cdef uint8_t *out = <uint8_t *>address(labels)
         cdef size_t count = len(seeds)
-        cdef bint succeeded
         with nogil:
-            succeeded = label_rows_on(target())(&self.codes, rows, count, &source, out, start, stop)
-        check_memory(succeeded)
+            check_memory(
+                label_rows_on(target())(&self.codes, rows, count, &source, out, start, stop)
+            )
 
 
 cdef class Scan:

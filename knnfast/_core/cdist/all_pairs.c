@@ -125,7 +125,8 @@ static void set_zero_vectors_apart(const Patch *patch) {
   for (size_t row = first; (row = TARGETED(next_zero_row)(&plan->queries, row, stop)) < stop; row++)
     for (size_t point = 0; point < patch->points; point++)
       *distance_at(patch, row - first, point) = 1;
-  first = patch->first_point, stop = first + patch->points;
+  first = patch->first_point;
+  stop = first + patch->points;
   for (size_t row = first; (row = TARGETED(next_zero_row)(&plan->data, row, stop)) < stop; row++)
     for (size_t query = 0; query < patch->queries; query++)
       *distance_at(patch, query, row - first) = 1;

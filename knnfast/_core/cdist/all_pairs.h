@@ -6,6 +6,7 @@
 #pragma once
 
 #include "bytetile/code_tile.h"
+#include "platform/status.h"
 
 typedef struct {
   Metric metric; // with no periods. For cosine, the points are not yet unit vectors

@@ -10,12 +10,10 @@ typedef struct {
 } Seeds;
 
 static void take_seeds(Seeds *seeds, const Codes *sample, size_t count, Arena *arena) {
-  size_t stride = query_stride(sample->words), at_once = sample->tile->queries;
-  *seeds = (Seeds){.work = {.power = sample->power, .words = sample->words}};
+  size_t stride = query_stride(sample->words);
+  *seeds = (Seeds){.work = take_tile_work(sample, arena)};
   seeds->queries = take(arena, (count + MOST_TILE_QUERIES) * stride * sizeof(int32_t));
   seeds->work.limits = seeds->limits;
-  seeds->work.scores = take(arena, at_once * STRIPE * sizeof(int32_t));
-  seeds->work.passed = take(arena, at_once * sizeof(StripeLanes));
 }
 
 static void set_seed(Seeds *seeds, const Codes *sample, size_t seed, size_t row) {

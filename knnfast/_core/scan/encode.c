@@ -81,11 +81,6 @@ INLINE void add_reaches(Power power, Coder *coder, const double *axes, const dou
     coder->reaches.half[half] = vd_add(coder->reaches.half[half], sums.half[half]);
 }
 
-INLINE void store_halves(double *to, BlockValues values) {
-  vd_store(to, values.half[0]);
-  vd_store(to + VD_LANES, values.half[1]);
-}
-
 // The sums that are not stored cost nothing.
 INLINE void encode(Power power, bool queries, const Encoding *encoding, size_t start, size_t points,
                    int32_t *words, BlockSums *sums) {
@@ -117,12 +112,12 @@ INLINE void encode(Power power, bool queries, const Encoding *encoding, size_t s
   for (int half = 0; half < 2; half++) {
     vd errors = power == SQUARE ? vd_sqrt(coder.errors.half[half]) : coder.errors.half[half];
     vd_store(sums->errors + half * VD_LANES, vd_add(errors, vd_set(UNSEEN_ERROR * (double)dims)));
-  }
-  if (queries) {
-    store_halves(sums->clamped, coder.clamped);
-  } else {
-    store_halves(sums->twice_biases, coder.twice_biases);
-    store_halves(sums->reaches, coder.reaches);
+    if (queries) {
+      vd_store(sums->clamped + half * VD_LANES, coder.clamped.half[half]);
+    } else {
+      vd_store(sums->twice_biases + half * VD_LANES, coder.twice_biases.half[half]);
+      vd_store(sums->reaches + half * VD_LANES, coder.reaches.half[half]);
+    }
   }
 }
 

@@ -56,6 +56,13 @@ INLINE void *take(Arena *arena, size_t size) {
   return (void *)start;
 }
 
+INLINE TileWork take_tile_work(const Codes *codes, Arena *arena) {
+  TileWork work = {.power = codes->power, .words = codes->words};
+  work.passed = take(arena, codes->tile->queries * sizeof(StripeLanes));
+  work.scores = take(arena, codes->tile->queries * STRIPE * sizeof(int32_t));
+  return work;
+}
+
 // Runs `takes` to learn the size, and again once the memory is there. The caller frees it.
 #define FILL_ARENA(arena, takes)                                                                   \
   for (int pass_ = 0; pass_ < 2; pass_++) {                                                        \

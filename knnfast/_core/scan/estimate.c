@@ -138,16 +138,9 @@ void estimate_rows(Group *group, const Collector *collector, Shortlist *list, si
   list->done = stop;
 }
 
-static void keep_words_at_most(Shortlist *list, int32_t limit) {
-  size_t kept = 0;
-  for (size_t i = 0; i < list->count; i += VI_LANES) {
-    vi words = vi_load(list->words + i);
-    Lanes near = vi_le(words, vi_set(limit)) & first_lanes(list->count - i);
-    vi_store_chosen(list->rows + kept, vi_load(list->rows + i), near);
-    vi_store_chosen(list->words + kept, words, near);
-    kept += count_bits(near);
-  }
-  list->count = kept;
+static void keep_within(Shortlist *list, double bound) {
+  list->count =
+      keep_below(list->words, list->rows, list->count, (int32_t)(bits_of(bound) >> 32) + 1);
 }
 
 // Either of an estimate and its sum is at most the other times `factor`, plus `more`, apart from
@@ -176,8 +169,7 @@ void drop_by_estimates(const Group *group, const Collector *collector, Shortlist
                        int32_t *scratch) {
   const Screen *screen = &collector->screen;
   Doubt doubt = doubt_of(group);
-  double bound = at_worst(screen, doubt, GREATER(collector->bound, 0));
-  keep_words_at_most(list, (int32_t)(bits_of(bound) >> 32));
+  keep_within(list, at_worst(screen, doubt, GREATER(collector->bound, 0)));
   list->done = 0;
   if (collector->request->goal != NEAREST || list->count <= round_up(collector->wanted, VD_LANES))
     return;
@@ -186,6 +178,5 @@ void drop_by_estimates(const Group *group, const Collector *collector, Shortlist
     return;
   double kth =
       double_of((uint64_t)(select_word(list->words, list->count, rank, scratch) + 1) << 32);
-  bound = at_worst(screen, doubt, at_worst(screen, doubt, kth));
-  keep_words_at_most(list, (int32_t)(bits_of(bound) >> 32));
+  keep_within(list, at_worst(screen, doubt, at_worst(screen, doubt, kth)));
 }

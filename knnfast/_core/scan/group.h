@@ -79,6 +79,19 @@ typedef struct {
   size_t done; // how many have been measured, or estimated
 } Shortlist;
 
+// Keeps the words that are below a limit, each with its label, and returns their count.
+INLINE size_t keep_below(int32_t *words, int32_t *labels, size_t count, int32_t limit) {
+  size_t kept = 0;
+  for (size_t i = 0; i < count; i += VI_LANES) {
+    vi some = vi_load(words + i);
+    Lanes below = vi_lt(some, vi_set(limit)) & first_lanes(count - i);
+    vi_store_chosen(labels + kept, vi_load(labels + i), below);
+    vi_store_chosen(words + kept, some, below);
+    kept += count_bits(below);
+  }
+  return kept;
+}
+
 #define measure_stripe TARGETED(measure_stripe)
 #define measure_rows TARGETED(measure_rows)
 #define prefetch_rows TARGETED(prefetch_rows)

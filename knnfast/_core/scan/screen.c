@@ -12,19 +12,12 @@ INLINE size_t shortlist_room(const Screener *screener) {
 
 void take_screener(Screener *screener, Group *group, const Codes *codes, size_t most,
                    Arena *arena) {
-  size_t dims = codes->source.points.dims, at_once = codes->tile->queries;
-  *screener = (Screener){
-      .group = group,
-      .codes = codes,
-      .longest = 24 * group->request->k + 2 * STRIPE,
-      .work = {.power = codes->power, .words = codes->words},
-  };
-  size_t word = sizeof(int32_t), room = shortlist_room(screener);
+  *screener = (Screener){.group = group, .codes = codes, .work = take_tile_work(codes, arena)};
+  screener->longest = 24 * group->request->k + 2 * STRIPE;
+  size_t dims = codes->source.points.dims, word = sizeof(int32_t), room = shortlist_room(screener);
   screener->sieves = take(arena, most * sizeof(Sieve));
   screener->limits = take(arena, most * word);
   screener->queries = take(arena, (most + MOST_TILE_QUERIES) * query_stride(codes->words) * word);
-  screener->work.passed = take(arena, at_once * sizeof(StripeLanes));
-  screener->work.scores = take(arena, at_once * STRIPE * word);
   screener->words = take(arena, GREATER(codes->words * BLOCK, room) * word);
   screener->shortlists = take(arena, most * 2 * room * word);
   screener->crowded.collectors = take(arena, most * sizeof(Collector *));
@@ -66,26 +59,15 @@ static void guess_from_stripe(Screener *screener, size_t member, const int32_t *
     passed->block[block] = (uint16_t)vi_lt(vi_load(scores + block * BLOCK), limit);
 }
 
-INLINE size_t append(Sieve *sieve, size_t count, vi scores, vi positions, Lanes chosen) {
-  vi_store_chosen(sieve->listed.scores + count, scores, chosen);
-  vi_store_chosen(sieve->listed.positions + count, positions, chosen);
-  return count + count_bits(chosen);
-}
-
 static void guess_from_shortlist(Screener *screener, size_t member) {
-  Sieve sieve = screener->sieves[member];
-  size_t wanted = sieve.collector->wanted, kept = 0;
-  if (sieve.state != GUESSING || sieve.listed.count <= wanted)
+  Listed *listed = &screener->sieves[member].listed;
+  size_t wanted = screener->sieves[member].collector->wanted;
+  if (screener->sieves[member].state != GUESSING || listed->count <= wanted)
     return;
-  guess_from(screener, member,
-             select_word(sieve.listed.scores, sieve.listed.count, wanted - 1, screener->words));
-  vi limit = vi_set(screener->limits[member]);
-  for (size_t i = 0; i < sieve.listed.count; i += VI_LANES) {
-    vi scores = vi_load(sieve.listed.scores + i);
-    Lanes near = vi_lt(scores, limit) & first_lanes(sieve.listed.count - i);
-    kept = append(&sieve, kept, scores, vi_load(sieve.listed.positions + i), near);
-  }
-  screener->sieves[member].listed.count = kept;
+  int32_t kth_score = select_word(listed->scores, listed->count, wanted - 1, screener->words);
+  guess_from(screener, member, kth_score);
+  listed->count =
+      keep_below(listed->scores, listed->positions, listed->count, screener->limits[member]);
 }
 
 // Takes a stripe's points off a shortlist, to be measured with the whole stripe.
@@ -165,7 +147,9 @@ static void shortlist_passed(Screener *screener, size_t first, const StripeLanes
       vi scores = vi_load(work->scores + block * BLOCK);
       Lanes lanes = ((const uint16_t *)passed)[block] & vi_le(vi_set(sieve->covered), scores);
       vi positions = vi_count_from((int32_t)(start + block % STRIPE_BLOCKS * BLOCK));
-      length = append(sieve, length, scores, positions, lanes);
+      vi_store_chosen(sieve->listed.scores + length, scores, lanes);
+      vi_store_chosen(sieve->listed.positions + length, positions, lanes);
+      length += count_bits(lanes);
     }
     sieve->listed.count = length;
   }

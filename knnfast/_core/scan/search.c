@@ -27,7 +27,7 @@ static void scan_directly(Group *group) {
 // Writes the distance from each query to each cell's centre, as [cell][query], and the nearest
 // cell. A distance too large to trust is written as less.
 INLINE void locate_queries(Power power, Group *group, const Codes *codes, double *to_centres,
-                           uint8_t *homes) {
+                           int32_t *homes) {
   size_t dims = group->data->points.dims, stride = round_up(group->count, BLOCK);
   Source placed = placed_queries(group);
   for (size_t first = 0; first < group->count; first += BLOCK) {
@@ -49,10 +49,7 @@ INLINE void locate_queries(Power power, Group *group, const Codes *codes, double
       }
       home = vi_blend(nearer, home, vi_set((int32_t)cell));
     }
-    int32_t cells[BLOCK];
-    vi_store(cells, home);
-    for (size_t lane = 0; lane < BLOCK; lane++)
-      homes[first + lane] = (uint8_t)cells[lane];
+    vi_store(homes + first, home);
   }
 }
 
@@ -74,8 +71,7 @@ static void screen_cells(Screener *screener, double *to_centres) {
   Group *group = screener->group;
   const Codes *codes = screener->codes;
   size_t cells = codes->cell_count, stride = round_up(group->count, BLOCK);
-  int32_t members[LARGEST_GROUP + 1];
-  uint8_t homes[LARGEST_GROUP] = {0};
+  int32_t members[LARGEST_GROUP + 1], homes[LARGEST_GROUP] = {0};
   double radii[LARGEST_GROUP];
   if (cells > 1 && codes->power == SQUARE)
     locate_queries(SQUARE, group, codes, to_centres, homes);
@@ -86,7 +82,7 @@ static void screen_cells(Screener *screener, double *to_centres) {
     size_t count = 0;
     for (size_t i = 0; i < group->count; i++) {
       members[count] = (int32_t)i;
-      count += homes[i] == cell;
+      count += (size_t)homes[i] == cell;
     }
     visit(screener, cell, members, count, radii);
   }
@@ -97,7 +93,7 @@ static void screen_cells(Screener *screener, double *to_centres) {
     for (size_t i = 0; i < group->count; i++) {
       bool near = to_centres[cell * stride + i] <= (radii[i] + reach) * RADIUS_SLACK;
       members[count] = (int32_t)i;
-      count += near & (homes[i] != cell);
+      count += near & ((size_t)homes[i] != cell);
     }
     visit(screener, cell, members, count, radii);
   }
