@@ -89,9 +89,14 @@ INLINE void encode(Power power, bool queries, const Encoding *encoding, size_t s
   size_t dims = codes->source.points.dims, step = cell->rotated ? dims : AXES_AT_ONCE;
   const double *origin = codes->origins + encoding->cell * dims;
   const double *centre = codes->centres + encoding->cell * dims;
+  const BlockValues zero = {{vd_set(0), vd_set(0)}};
   Coder coder = {.gain = vd_set(cell->gain),
                  .top = vd_set(top_code(codes)),
-                 .twice_pivot = vd_set(2 * codes->tile->pivot)};
+                 .twice_pivot = vd_set(2 * codes->tile->pivot),
+                 .errors = zero,
+                 .twice_biases = zero,
+                 .clamped = zero,
+                 .reaches = zero};
   double *axes = encoding->block;
   Gathered rows[2];
   gather_halves(rows, encoding->source, encoding->order, start, points);
