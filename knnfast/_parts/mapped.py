@@ -13,8 +13,7 @@ from knnfast._parts.nearest import fill_nearest, nearest_in_blocks
 from knnfast._parts.part import Part
 from knnfast._results import Neighbors
 
-# A part may be converted and wrapped, and has codes: up to 17 bytes for each of these values. Two
-# are held while the next is made.
+# A part may be converted and wrapped, and has codes: up to 17 bytes for each of these values.
 VALUES_A_PART = VALUES_A_PASS // 2
 
 
@@ -35,6 +34,7 @@ class MatrixParts:
                 queries=self._queries,
             )
             yield Part(engine, start)
+            del engine
 
 
 def fill_from_matrix(

@@ -42,9 +42,9 @@ def fill_nearest(found: Neighbors, parts: Parts, search: Search) -> Neighbors:
 
 def fill_and_mark(found: Neighbors, parts: Parts, search: Search) -> bool:
     """Returns whether anything overflowed."""
-    overflowed = False
-    for number, part in enumerate(parts):
-        if number == 0:
+    overflowed, is_first = False, True
+    for part in parts:
+        if is_first:
             for span, slab in slabs(part.own(search)):
                 overflowed |= _search(part.engine, slab, rows_of(found, span))
             if part.is_renumbered:
@@ -56,6 +56,8 @@ def fill_and_mark(found: Neighbors, parts: Parts, search: Search) -> bool:
                 nearer = room_for_neighbors(len(bounds), k)
                 overflowed |= _search(part.engine, slab._replace(radii=bounds), nearer)
                 merge_into(best, nearer, part.rows, search.workers)
+        is_first = False
+        del part  # the next may be made on demand, and needs its memory
     return overflowed
 
 

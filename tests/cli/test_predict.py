@@ -8,7 +8,6 @@ import pytest
 from pyarrow import parquet
 
 from knnfast.cli import _predict, _writers
-from knnfast.learn import _neighbors
 
 COMMAND = "predict train.csv new.csv --ignore id -k 3 --scale none"
 
@@ -84,7 +83,7 @@ def test_batches_join_up(knnfast, monkeypatch):
     whole = knnfast.text(COMMAND, "--explain")
     monkeypatch.setattr(_predict, "CELLS_PER_BATCH", 1)
     assert knnfast.text(COMMAND, "--explain") == whole
-    monkeypatch.setattr(_neighbors, "SLOTS_A_BATCH", 1)
+    monkeypatch.setattr("knnfast._parts.nearest.SLOTS_A_BLOCK", 1)
     assert knnfast.text(COMMAND, "--explain") == whole
 
 
@@ -98,7 +97,7 @@ def test_batches_join_up(knnfast, monkeypatch):
 )
 def test_memory_does_not_grow_with_rows_times_k_or_folds(knnfast, save, monkeypatch, command):
     save("t.csv", "".join(f"{n % 37},{n % 101},{'ab'[n % 2]}\n" for n in range(1000)))
-    monkeypatch.setattr(_neighbors, "SLOTS_A_BATCH", 2**14)
+    monkeypatch.setattr("knnfast._parts.nearest.SLOTS_A_BLOCK", 2**14)
     knnfast.text(command.split()[0], "t.csv", *["t.csv"] * command.startswith("predict"))  # imports
     tracemalloc.start()
     knnfast.text(command)

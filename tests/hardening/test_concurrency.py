@@ -75,11 +75,11 @@ def fork_during_a_rebuild():
     index.add(queries)
     building, forked, build = threading.Event(), threading.Event(), Settings.build
 
-    def slow_build(*arguments):
+    def slow_build(*arguments, **options):
         Settings.build = build
         building.set()
         forked.wait()
-        return build(*arguments)
+        return build(*arguments, **options)
 
     Settings.build = slow_build
     threading.Thread(target=index.knn, args=(queries,), daemon=True).start()

@@ -2,14 +2,18 @@
 
 import numpy as np
 import pytest
-from knnfast._metrics import resolve_metric
-from knnfast._scan import ScanEngine
-from knnfast._tree import TreeEngine
 
 import knnfast
-from knnfast import Index, _queries, reference
+from knnfast import Index, reference
+from knnfast._base.metrics import resolve_metric
 from knnfast._core.base import TARGETS
-from knnfast._core.ranges import Groups, Histogram
+from knnfast._core.ranges import Histogram
+from knnfast._core.tree import Batch
+from knnfast._engines.protocol import Search
+from knnfast._engines.scan import ScanEngine
+from knnfast._engines.tree import TreeEngine
+from knnfast._parts.hits import count
+from knnfast._parts.part import Part
 from tests.awkward import instruction_set, outcome
 
 pytestmark = pytest.mark.sanitize
@@ -89,28 +93,30 @@ def test_counting_pairs_goes_on_after_a_pause(rng):
     a, b = rng.random((2, 100, 2**14), "float32")
     table = knnfast.cdist(a, b)
     radii = np.quantile(table, [0.3, 0.6])
-    measure = resolve_metric(None, None)
-    tree = TreeEngine(a, measure).tree
-    bins = Histogram(tree, measure, radii, None, None, False)
-    groups, stops = Groups(tree, b, None, 0), [0]
+    metric = resolve_metric(None, dims=a.shape[1])
+    tree = TreeEngine(a, metric).tree
+    bins = Histogram(tree, metric, radii, None, None, False)
+    batch, stops = Batch(b), [0]
     while stops[-1] < len(b):
-        stops.append(groups.fill(bins, stops[-1], len(b)))
+        stops.append(bins.fill(batch, stops[-1], len(b)))
     assert len(stops) > 2
     assert bins.totals().cumsum().tolist() == [(table <= r).sum() for r in radii]
 
 
-@pytest.mark.parametrize("count", [1, 4, 7])
-def test_a_scan_that_is_its_own_check_finds_nan(rng, count):
+@pytest.mark.parametrize("queries", [1, 4, 7])
+def test_a_scan_that_is_its_own_check_finds_nan(rng, queries):
     data = rng.random((2000, 20))
     data[5, 3] = np.nan
     with pytest.raises(ValueError, match="row 5"):
-        knnfast.knn(data, rng.random((count, 20)), algorithm="brute")
+        knnfast.knn(data, rng.random((queries, 20)), algorithm="brute")
 
 
 @both_engines
 def test_a_negative_radius_has_no_own_row_to_leave_out(rng, algorithm):
-    measure, engine = resolve_metric(None, None), ENGINES[algorithm]
-    assert not _queries.count(engine(rng.random((40, 2)), measure), measure, None, -1.0).any()
+    metric, engine = resolve_metric(None, dims=2), ENGINES[algorithm]
+    assert not count(
+        [Part(engine(rng.random((40, 2)), metric))], Search(metric, None, -1.0), 40
+    ).any()
 
 
 @both_engines

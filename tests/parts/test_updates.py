@@ -11,6 +11,7 @@ import pytest
 import knnfast
 from knnfast import MISSING, Index
 from knnfast._engines import settings
+from knnfast._engines.protocol import Search
 from knnfast._parts import store as store_module
 from tests.parts.histories import segment_sizes, segments_kept
 
@@ -46,9 +47,9 @@ def points_built():
     """The size of each engine that is built."""
     sizes, build = [], settings.build_engine
 
-    def counted(points, *options):
+    def counted(points, metric, **options):
         sizes.append(len(points))
-        return build(points, *options)
+        return build(points, metric, **options)
 
     with mock.patch.object(settings, "build_engine", counted):
         yield sizes
@@ -207,12 +208,15 @@ def test_an_interruption_leaves_the_index_before_or_after(changed, update, after
 
 
 def test_a_search_that_has_begun_keeps_its_rows(changed):
-    begun = changed._store.view()
+    begun = changed._store.snapshot()
     changed.add(line(25, 26))
     changed.count([0], 1)
     changed.remove([0, 22])
     assert found_rows(changed) == sorted({*LIVE, 25} - {0, 22})
-    assert begun.box(np.array([0.0]), np.array([99.0]), None).tolist() == LIVE
+    assert (
+        begun.box(Search(changed._store.settings.metric, None), *np.array([[0.0], [99]])).tolist()
+        == LIVE
+    )
 
 
 def test_searches_beside_updates_see_whole_updates():

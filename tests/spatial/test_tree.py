@@ -147,7 +147,7 @@ def test_a_copy_keeps_its_class_settings_and_attributes(clone):
 
 
 def test_a_pickle_of_format_1_opens():
-    tree = pickle.loads((Path(__file__).parents[1] / "storage/format_1/kdtree.pickle").read_bytes())
+    tree = pickle.loads((Path(__file__).parents[1] / "saving/format_1/kdtree.pickle").read_bytes())
     assert (type(tree), tree.leafsize, tree.boxsize.tolist()) == (KDTree, 3, [2, 0])
     assert (tree.data.tolist(), tree.name) == (SQUARE, "square")
     assert tree.query([1.75, 1]) == (0.25, 2)
