@@ -97,23 +97,24 @@ class _Answer:
             return
         found = self._find(parts, search, cursors)
         first_hit = len(self.indices)
-        self._grow(first_hit + int(cursors.sum()))
         cursors[0] += first_hit
         np.add.accumulate(cursors, out=cursors)
+        self._grow(cursors.item(-1))
         # A second search writes other counts than the first if another thread changes the queries.
         checksum = zlib.crc32(cursors.data) if any(each.later for _, each in found) else None
         cursors[1:], cursors[0] = cursors[:-1], first_hit
-        self._write(found, cursors, search.workers)
+        self._write(found, cursors, len(self.indices) - first_hit, search.workers)
         if checksum is not None and checksum != zlib.crc32(cursors.data):
             raise RuntimeError(f"the queries or the mask were {CHANGED}")
 
     def _find(self, parts: Parts, search: Search, counts: Counts) -> list[tuple[Part, "_Waiting"]]:
         found: list[tuple[Part, _Waiting]] = []
+        room = MOST_WAITING_BYTES
         for part in parts:
             own = np.zeros_like(counts) if found else counts
-            room = MOST_WAITING_BYTES - sum(each.nbytes for _, each in found)
             stream = part.engine.hits(part.own(search), self._order)
             found.append((part, _Waiting(stream, own, room, partial(self._foresee, own))))
+            room -= found[-1][1].nbytes
             if own is not counts:
                 counts += own
         return found
@@ -134,10 +135,10 @@ class _Answer:
             self.distances.resize(hits if measured else 0, refcheck=False)
 
     def _write(
-        self, found: list[tuple[Part, "_Waiting"]], cursors: Rows, workers: int | None
+        self, found: list[tuple[Part, "_Waiting"]], cursors: Rows, hits: int, workers: int | None
     ) -> None:
         distances = None if self._order == "rows_alone" else self.distances
-        table, hits = HitTable(cursors, self.indices, distances), len(self.indices) - cursors[0]
+        table = HitTable(cursors, self.indices, distances)
         if len(found) == 1 and not found[0][0].is_renumbered:
             found[0][1].write(table, hits)
             return
@@ -175,6 +176,7 @@ class _Waiting:
             return stop
 
         run_chunks(find_or_count, len(counts), stream.workers, stream.seconds, stream.step)
+        self.later = self.later and _joined(self.later)
 
     def write(self, table: HitTable, hits: int) -> None:
         stream, chunks = self._stream, self._chunks
@@ -188,10 +190,12 @@ class _Waiting:
             chunk.write(table)
             return reached - first
 
-        if chunks:
+        if len(chunks) == 1:
+            chunks[0].write(table)
+        elif chunks:
             run_chunks(write_chunk, len(chunks), stream.workers, hits * SECONDS_A_HIT / len(chunks))
-            chunks.clear()
-        for first, stop in _joined(self.later):
+        chunks.clear()
+        for first, stop in self.later:
             work = partial(find_and_write, first)
             run_chunks(work, stop - first, stream.workers, stream.seconds, stream.step)
 

@@ -29,7 +29,8 @@ SLOTS_A_BLOCK = 2**20
 
 def room_for_neighbors(queries: int, k: int) -> Neighbors:
     require_memory(16 * queries * k, "the neighbours", "search fewer queries at a time")
-    return Neighbors(np.empty((queries, k)), np.empty((queries, k), np.intp))
+    arrays = np.empty((queries, k)), np.empty((queries, k), np.intp)
+    return tuple.__new__(Neighbors, arrays)  # half the time of Neighbors(*arrays)
 
 
 def rows_of(found: Neighbors, span: slice) -> Neighbors:
