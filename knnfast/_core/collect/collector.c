@@ -1,7 +1,5 @@
 #include "collect/collector.h"
 
-#include <stdlib.h>
-
 // Room past the limit: for the block that reaches it, and for vectors that overhang that block.
 enum { HEADROOM = 3 * BLOCK };
 // How many doubtful points COUNT and WITHIN put by before they settle them.

@@ -89,9 +89,7 @@ INLINE Lanes admitted(const Collector *collector, vi rows, Lanes lanes) {
 }
 
 INLINE bool has_monotonic_root(const Collector *collector) {
-  const Metric *metric = &collector->request->metric;
-  return collector->screen.fidelity == EXACT_SUMS &&
-         (metric->root == SQUARE_ROOT || !rescues(metric));
+  return collector->screen.fidelity == EXACT_SUMS && is_quick_root(collector->request->metric.root);
 }
 
 // Of the lanes whose rows are `higher` than a careful collector's k-th best, those that lose to it

@@ -2,8 +2,6 @@
 // queries before it are, so a search keeps its hits in chunks, which are written out later.
 #pragma once
 
-#include <stdlib.h>
-
 #include "platform/compiler.h"
 #include "platform/status.h"
 

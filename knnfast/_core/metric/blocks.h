@@ -16,10 +16,11 @@
     } else if ((of) == FLOAT16) {                                                                  \
       const Dtype dtype = FLOAT16;                                                                 \
       call;                                                                                        \
-    } else {                                                                                       \
+    } else if ((of) == UINT8) {                                                                    \
       const Dtype dtype = UINT8;                                                                   \
       call;                                                                                        \
-    }                                                                                              \
+    } else                                                                                         \
+      abort();                                                                                     \
   } while (0)
 
 // As value_at, for eight values in a row.
@@ -27,7 +28,8 @@ INLINE vd values_at(const void *values, Dtype dtype, size_t offset) {
   return dtype == FLOAT64   ? vd_load((const double *)values + offset)
          : dtype == FLOAT32 ? vd_load_f32((const float *)values + offset)
          : dtype == FLOAT16 ? vd_load_f16((const uint16_t *)values + offset)
-                            : vd_load_u8((const uint8_t *)values + offset);
+         : dtype == UINT8   ? vd_load_u8((const uint8_t *)values + offset)
+                            : (abort(), vd_set(0));
 }
 
 INLINE void widen_values(const void *values, Dtype dtype, size_t offset, size_t count, double *to) {

@@ -6,16 +6,6 @@
 // distance anyway.
 #define LARGEST_SUMMED_P 64
 
-static double term(const Metric *metric, double gap) {
-  if (metric->power == REAL_POWER)
-    return pow(gap, metric->p);
-  double product = 1;
-  for (uint32_t remaining = (uint32_t)metric->p; remaining; remaining /= 2, gap *= gap)
-    if (remaining % 2)
-      product *= gap;
-  return product;
-}
-
 INLINE double gap_to(const Metric *metric, const Points *data, size_t position, const double *query,
                      size_t axis) {
   double gap = fabs(coordinate(data, position, axis) - query[axis]);
@@ -27,25 +17,30 @@ static double sum_of_terms(const Metric *metric, const Points *data, size_t posi
                            const double *query, double unit) {
   double sum = 0;
   for (size_t axis = 0; axis < data->dims; axis++)
-    sum += term(metric, gap_to(metric, data, position, query, axis) / unit);
+    sum +=
+        scalar_term(metric->power, metric->p, gap_to(metric, data, position, query, axis) / unit);
   return sum;
 }
 
-static double norm_of(const Metric *metric, double sum) {
-  return metric->root == PTH_ROOT ? pow(sum, 1 / metric->p) : sqrt(sum);
-}
-
-static double distance_of_norm(const Metric *metric, double norm) {
-  return metric->root == ARC ? 2 * asin(LESSER(norm / 2, 1)) : norm;
-}
-
-double root_of(const Metric *metric, double sum) {
-  if (metric->root == HALVED)
-    return vd_least(cosine_distances(metric, vd_set(sum)));
-  if (metric->root == NO_ROOT)
+// The distance for a sum of the terms of gaps that were divided by `unit`. That is 1 unless the
+// metric rescues.
+INLINE double root_in_units(const Metric *metric, double sum, double unit) {
+  switch (metric->root) {
+  case NO_ROOT:
     return sum;
-  return distance_of_norm(metric, norm_of(metric, sum));
+  case SQUARE_ROOT:
+    return unit * sqrt(sum);
+  case PTH_ROOT:
+    return unit * pow(sum, 1 / metric->p);
+  case HALVED:
+    return vd_least(cosine_distances(metric, vd_set(sum)));
+  case ARC:
+    return 2 * asin(LESSER(unit * sqrt(sum) / 2, 1));
+  }
+  abort();
 }
+
+double root_of(const Metric *metric, double sum) { return root_in_units(metric, sum, 1); }
 
 double distance_to(const Metric *metric, const Points *data, size_t position, const double *query) {
   double largest = 0;
@@ -59,7 +54,7 @@ double distance_to(const Metric *metric, const Points *data, size_t position, co
   if (!rescues(metric) || (sum >= SMALLEST_ACCURATE_SUM && sum < INFINITY))
     return root_of(metric, sum);
   sum = sum_of_terms(metric, data, position, query, largest);
-  return distance_of_norm(metric, largest * norm_of(metric, sum));
+  return root_in_units(metric, sum, largest);
 }
 
 // The slack covers, as relative errors of a sum:
@@ -75,14 +70,14 @@ Screen screen_for(const Metric *metric, size_t dims) {
     return screen_by_largest_gap(metric);
   double p = metric->power == LARGEST ? 1 : metric->p;
   bool estimated = metric->power == REAL_POWER;
-  double margin = estimated ? 0x1p-14 : 0x1p-40 * GREATER(p, 1);
+  double error = estimated ? 0x1p-14 : 0x1p-40 * GREATER(p, 1);
   double floor = p < 1 ? pow(0x1p-1000, p) + SMALLEST_ACCURATE_SUM : SMALLEST_ACCURATE_SUM;
   return (Screen){
       .power = metric->power,
       .p = p,
       .periods = metric->periods,
       .fidelity = estimated ? ESTIMATED_SUMS : EXACT_SUMS,
-      .slack = 1 + margin + (double)dims * 0x1p-50,
+      .slack = 1 + error + (double)dims * 0x1p-50,
       .floor = floor * (double)dims,
   };
 }
@@ -101,13 +96,21 @@ Screen screen_by_largest_gap(const Metric *metric) {
 
 double sum_at_distance(const Metric *metric, const Screen *screen, double distance) {
   // An arc is no shorter than its chord, so the largest gap bounds it too.
-  if (screen->fidelity == LOWER_BOUNDS || metric->root == NO_ROOT)
+  if (screen->fidelity == LOWER_BOUNDS)
     return distance;
-  if (metric->root == HALVED)
-    return distance < 2 ? 2 * distance : INFINITY;
-  if (metric->root == PTH_ROOT)
+  switch (metric->root) {
+  case NO_ROOT:
+    return distance;
+  case SQUARE_ROOT:
+    return distance * distance;
+  case PTH_ROOT:
     return pow(distance, metric->p);
-  if (metric->root == ARC)
-    distance = distance < PI ? 2 * sin(distance / 2) : INFINITY;
-  return distance * distance;
+  case HALVED:
+    return distance < 2 ? 2 * distance : INFINITY;
+  case ARC: {
+    double chord = distance < PI ? 2 * sin(distance / 2) : INFINITY;
+    return chord * chord;
+  }
+  }
+  abort();
 }

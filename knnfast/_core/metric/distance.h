@@ -52,7 +52,7 @@ INLINE vd roots_of(const Metric *metric, vd sums, Lanes wanted) {
 }
 
 INLINE bool rescues(const Metric *metric) {
-  return metric->root != NO_ROOT && metric->root != HALVED;
+  return metric->root == SQUARE_ROOT || metric->root == PTH_ROOT || metric->root == ARC;
 }
 
 // The lanes whose sum is too small or large to take the root of. They need distance_to.

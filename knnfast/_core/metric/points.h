@@ -27,13 +27,19 @@ typedef struct {
   bool directions;
 } Source;
 
-INLINE size_t dtype_size(Dtype dtype) { return (size_t)8 >> dtype; }
+INLINE size_t dtype_size(Dtype dtype) {
+  static const uint8_t SIZES[] = {[FLOAT64] = 8, [FLOAT32] = 4, [FLOAT16] = 2, [UINT8] = 1};
+  if (RARELY((size_t)dtype >= sizeof SIZES))
+    abort();
+  return SIZES[dtype];
+}
 
 INLINE double value_at(const void *values, Dtype dtype, size_t offset) {
   return dtype == FLOAT64   ? ((const double *)values)[offset]
          : dtype == FLOAT32 ? ((const float *)values)[offset]
          : dtype == FLOAT16 ? widen_float16(((const uint16_t *)values)[offset])
-                            : ((const uint8_t *)values)[offset];
+         : dtype == UINT8   ? ((const uint8_t *)values)[offset]
+                            : (abort(), 0);
 }
 
 INLINE double coordinate(const Points *points, size_t position, size_t axis) {

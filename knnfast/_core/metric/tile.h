@@ -37,55 +37,8 @@ typedef struct {
     }                                                                                              \
   } while (0)
 
-// Right-to-left square-and-multiply, as in distance.c.
-INLINE vd whole_power(vd gaps, unsigned p) {
-  for (; p % 2 == 0; p /= 2)
-    gaps = vd_mul(gaps, gaps);
-  vd product = gaps;
-  while (p /= 2) {
-    gaps = vd_mul(gaps, gaps);
-    if (p % 2)
-      product = vd_mul(product, gaps);
-  }
-  return product;
-}
-
-INLINE vd polynomial(vd x, const double *coefficients, int count) {
-  vd value = vd_set(coefficients[count - 1]);
-  UNROLL
-  for (int i = count - 2; i >= 0; i--)
-    value = vd_add(vd_mul(value, x), vd_set(coefficients[i]));
-  return value;
-}
-
-// 2^(p log2 gap) to a relative 2^-17 for p up to 64, saturating near both ends of float64's range.
-// The series for atanh leaves 5e-8 in the logarithm, and the one for exp leaves 2e-7.
-OUTLINE vd estimated_power(vd gaps, double p) {
-  static const double ATANH[] = {1, 1. / 3, 1. / 5, 1. / 7};
-  static const double EXP[] = {1, 1, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720};
-  const double LN_2 = 0.6931471805599453, ROOT_2 = 1.4142135623730951;
-  // A whole number added to this appears in the lowest bits of the sum.
-  const double INTEGER_BASE = 0x1p52, BIAS = 1023;
-
-  vd exponent =
-      vd_sub(vd_or(vd_shift_right(gaps, 52), vd_set(INTEGER_BASE)), vd_set(INTEGER_BASE + BIAS));
-  vd mantissa = vd_or(vd_and(gaps, vd_set_bits((1ull << 52) - 1)), vd_set(1));
-  vd ratio = vd_div(vd_sub(mantissa, vd_set(ROOT_2)), vd_add(mantissa, vd_set(ROOT_2)));
-  vd atanh = vd_mul(ratio, polynomial(vd_mul(ratio, ratio), ATANH, 4));
-  vd logarithm = vd_add(vd_add(exponent, vd_set(0.5)), vd_mul(atanh, vd_set(2 / LN_2)));
-
-  vd scaled = vd_min(vd_max(vd_mul(logarithm, vd_set(p)), vd_set(-1020)), vd_set(1023));
-  vd biased = vd_add(scaled, vd_set(INTEGER_BASE + BIAS));
-  vd rest = vd_sub(scaled, vd_sub(biased, vd_set(INTEGER_BASE + BIAS)));
-  return vd_mul(vd_shift_left(biased, 52), polynomial(vd_mul(rest, vd_set(LN_2)), EXP, 7));
-}
-
-// The term of a gap. It may be negative only for SQUARE.
 INLINE vd term_of(Form form, const Screen *screen, vd gaps) {
-  return form.power == SQUARE        ? vd_mul(gaps, gaps)
-         : form.power == WHOLE_POWER ? whole_power(gaps, (unsigned)screen->p)
-         : form.power == REAL_POWER  ? estimated_power(gaps, screen->p)
-                                     : gaps;
+  return vector_term(form.power, screen->p, gaps);
 }
 
 INLINE vd add_terms(Form form, vd sums, vd terms) {
@@ -190,7 +143,7 @@ INLINE void measure_block(Form form, const Screen *screen, const void *block, Dt
     for (int i = 0; i < 2 * count; i++) {
       vd query = vd_set(queries[i / 2 * form.dims + axis]), *sum = &sums[i / 2].half[i % 2];
       // Fusing half of them evens the load. It takes longer to finish, which one query would feel.
-      bool fused = count > 1 && i % 2 && form.power <= LARGEST;
+      bool fused = count > 1 && i % 2 && is_plain_power(form.power);
       vd gaps = fused ? vd_sub_fused(points.half[1], query) : vd_sub(points.half[i % 2], query);
       *sum = add_terms(form, *sum, signed_gap_term(form, screen, axis, gaps));
     }

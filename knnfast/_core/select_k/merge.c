@@ -1,6 +1,4 @@
 // A merge sort of a long line's candidates, in steps that threads can share.
-#include <stdlib.h>
-
 #include "select_k/keys.h"
 
 enum { VALUES_AHEAD = 32 }; // how far the prefetch runs before the copy

@@ -5,7 +5,6 @@
 #include "select_k/top_k.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 #include "select_k/lines.h"
 

@@ -6,8 +6,6 @@
 //       if (node.level) group_push(group, node, who reaches each child); else visit the leaf;
 #pragma once
 
-#include <stdlib.h>
-
 #include "tree/ranges.h"
 #include "collect/collector.h"
 #include "tree/walk.h"

@@ -1,6 +1,4 @@
 // Searching the tree: in waves where they serve, and otherwise depth first, a query at a time.
-#include <stdlib.h>
-
 #include "tree/wave.h"
 
 enum {

@@ -11,8 +11,6 @@
 // reaches too many leaves is left to a lone search, which tightens its bound as it goes.
 #include "tree/wave.h"
 
-#include <stdlib.h>
-
 #include "sort/network.h"
 
 enum {
