@@ -193,13 +193,15 @@ void collector_cut(Collector *collector) {
   case NEAREST:
     cut_nearest(collector);
     collector->limit = GREATER(collector->count + cut_interval(collector), collector->wanted);
-    break;
+    return;
   case COUNT:
     cut_count(collector);
-    break;
+    return;
   case WITHIN:
     cut_within(collector);
+    return;
   }
+  abort();
 }
 
 bool collector_guess(Collector *collector, double bound) {
@@ -221,7 +223,7 @@ bool collector_confirm(Collector *collector) {
 
 // Takes the query's own row out of the settled, if it is to be left out and is there.
 INLINE void drop_own_row(Collector *collector) {
-  size_t place = collector->request->skip == SKIP_OWN_ROW ? 0 : collector->count;
+  size_t place = meets_own_row(collector->request, collector->slot) ? 0 : collector->count;
   while (place < collector->count && (size_t)collector->ids[place] != collector->slot)
     place++;
   if (place == collector->count)
@@ -258,8 +260,7 @@ static Status finish_count(Collector *collector) {
   size_t slot = collector->slot;
   if (collector->count)
     cut_count(collector);
-  bool found_itself = request->skip == SKIP_OWN_ROW && (!request->mask || request->mask[slot]);
-  found_itself &= collector->radius >= 0;
+  bool found_itself = meets_own_row(request, slot) && collector->radius >= 0;
   if (found_itself && !collector->tally)
     return INPUT_CHANGED;
   request->indices[slot] = (intptr_t)(collector->tally - found_itself);

@@ -32,4 +32,9 @@ typedef struct {
   HitList *list;
 } Request;
 
+// Whether the query comes upon its own row, which must then be taken out of its answer.
+INLINE bool meets_own_row(const Request *request, size_t slot) {
+  return request->skip == SKIP_OWN_ROW && (!request->mask || request->mask[slot]);
+}
+
 #define MISSING INTPTR_MAX

@@ -1,24 +1,10 @@
 // Passes over the caller's points: checking them, and placing them where they are measured.
 #include "metric/gather.h"
 
-// A value is finite unless its exponent is all ones, which is when adding one to the exponent
-// carries into the sign. Written on integers so that the compiler vectorises it.
-#define ANY_CARRY(type, exponent, one)                                                             \
-  {                                                                                                \
-    type carries = 0;                                                                              \
-    for (size_t i = start * points->dims; i < stop * points->dims; i++)                            \
-      carries |= (type)((((const type *)points->values)[i] & (exponent)) + (one));                 \
-    return !(carries >> (8 * sizeof carries - 1));                                                 \
-  }
-
 bool TARGETED(all_finite)(const Points *points, size_t start, size_t stop) {
-  if (points->dtype == FLOAT64)
-    ANY_CARRY(uint64_t, 0x7ffull << 52, 1ull << 52)
-  if (points->dtype == FLOAT32)
-    ANY_CARRY(uint32_t, 0xffu << 23, 1u << 23)
-  if (points->dtype == FLOAT16)
-    ANY_CARRY(uint16_t, 0x1fu << 10, 1u << 10)
-  return true;
+  const char *first =
+      (const char *)points->values + start * points->dims * dtype_size(points->dtype);
+  return are_finite_as(first, points->dtype, (stop - start) * points->dims);
 }
 
 size_t TARGETED(next_zero_row)(const Points *points, size_t start, size_t stop) {

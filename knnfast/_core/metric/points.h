@@ -64,12 +64,33 @@ INLINE void read_point(const Points *points, size_t position, double *point) {
   read_point_as(points, points->dtype, position, point);
 }
 
+// A value is finite unless its exponent is all ones, which is when adding one to the exponent
+// carries into the sign. Written on integers so that the compiler vectorises it.
+#define RETURN_WHETHER_FINITE(type, exponent, one)                                                 \
+  {                                                                                                \
+    type carries = 0;                                                                              \
+    for (size_t i = 0; i < count; i++)                                                             \
+      carries |= (type)((((const type *)values)[i] & (exponent)) + (one));                         \
+    return !(carries >> (8 * sizeof carries - 1));                                                 \
+  }
+
+INLINE bool are_finite_as(const void *values, Dtype dtype, size_t count) {
+  switch (dtype) {
+  case FLOAT64:
+    RETURN_WHETHER_FINITE(uint64_t, 0x7ffull << 52, 1ull << 52)
+  case FLOAT32:
+    RETURN_WHETHER_FINITE(uint32_t, 0xffu << 23, 1u << 23)
+  case FLOAT16:
+    RETURN_WHETHER_FINITE(uint16_t, 0x1fu << 10, 1u << 10)
+  case UINT8:
+    return true;
+  }
+  abort();
+}
+
 // Kernels ask this of their own copy of a query, which another thread may change after its check.
 INLINE bool are_finite(const double *values, size_t count) {
-  uint64_t carries = 0; // adding one to an exponent of all ones carries into the sign
-  for (size_t i = 0; i < count; i++)
-    carries |= (bits_of(values[i]) & 0x7ffull << 52) + (1ull << 52);
-  return !(carries >> 63);
+  return are_finite_as(values, FLOAT64, count);
 }
 
 // These take rows [start, stop) of a C-ordered matrix.

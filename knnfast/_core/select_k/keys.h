@@ -8,10 +8,6 @@
 #include "select_k/top_k.h"
 
 typedef struct {
-  vi high, low;
-} Keys;
-
-typedef struct {
   int32_t *high, *low;
 } KeyArray;
 

@@ -47,8 +47,15 @@ static bool open_selector(Selector *selector, const Lines *lines, size_t k, size
   size_t sorted = round_up(LESSER(most_candidates(k), capacity), VI_LANES) + VI_LANES;
   size_t words = 3 * minima + 4 * room + 3 * sorted;
   char *memory = malloc(extra_bytes + (words + VI_LANES) * sizeof(int32_t));
-  *selector = (Selector){lines, length, k, flips_for(lines), stretch, minima, capacity};
-  if (!(selector->memory = memory))
+  *selector = (Selector){.lines = lines,
+                         .length = length,
+                         .k = k,
+                         .flips = flips_for(lines),
+                         .stretch = stretch,
+                         .minima = minima,
+                         .capacity = capacity,
+                         .memory = memory};
+  if (!memory)
     return false;
   int32_t *next = (int32_t *)round_up((uintptr_t)memory + extra_bytes, sizeof(vi));
   selector->sorted = (int64_t *)next;
@@ -148,8 +155,8 @@ INLINE size_t gather(Format format, const Selector *shared, Line line, int64_t b
     if (!selector->minima ||
         passing(wide, selector, &sieve, keys_load(wide, selector->least, place)))
       sift_values(format, selector, &sieve, line, i, LESSER(i + stretch, length));
-  return sieve.count > round_up(k + k / 4, VI_LANES) + VI_LANES ? cut(wide, selector, sieve.count)
-                                                                : sieve.count;
+  size_t most_uncut = round_up(k + k / 4, VI_LANES) + VI_LANES;
+  return sieve.count > most_uncut ? cut(wide, selector, sieve.count) : sieve.count;
 }
 
 OUTLINE size_t gather_any(const Selector *selector, Line line, int64_t bound) {
@@ -158,13 +165,11 @@ OUTLINE size_t gather_any(const Selector *selector, Line line, int64_t bound) {
   return count;
 }
 
-// A key's rank is the count of those before it, which for one vector is quicker than a sort.
 INLINE void rank_few(bool wide, const Selector *selector, size_t count, int32_t *order) {
   Keys all = keys_load(wide, selector->keys, 0);
   for (size_t i = 0; i < count; i++) {
     Keys own = {vi_set(selector->keys.high[i]), vi_set(wide ? selector->keys.low[i] : 0)};
-    Lanes before =
-        (keys_lt(wide, all, own) & first_lanes(count)) | (keys_le(wide, all, own) & first_lanes(i));
+    Lanes before = lanes_before(wide, all, own, first_lanes(i)) & first_lanes(count);
     order[count_bits(before)] = selector->indices[i];
   }
 }

@@ -21,6 +21,18 @@ INLINE vi sort_lanes(vi words) {
   return exchange(exchange(exchange(exchange(words, 15), 4), 2), 1);
 }
 
+// The same network on a vector of doubles.
+INLINE vd exchange_keys(vd keys, int flip) {
+  vd partners = vd_swap(keys, flip);
+  Lanes higher = lanes_with_bit(flip) & ALL_VD_LANES;
+  return vd_blend(higher, vd_min(keys, partners), vd_max(keys, partners));
+}
+
+INLINE vd sort_keys(vd keys) {
+  keys = exchange_keys(exchange_keys(exchange_keys(keys, 1), 3), 1);
+  return exchange_keys(exchange_keys(exchange_keys(keys, 7), 2), 1);
+}
+
 // Compares two vectors in memory, with the second one's lanes swapped by `flip`.
 INLINE void exchange_vectors(int32_t *lower, int32_t *higher, int flip) {
   vi a = vi_load(lower), b = vi_swap(vi_load(higher), flip);

@@ -16,6 +16,19 @@ size_t count_at_most(const int32_t *words, size_t count, int32_t limit);
 // `count` words and is not written past them. It may be `words`.
 int32_t select_word(const int32_t *words, size_t count, size_t rank, int32_t *scratch);
 
+// Sixteen keys, each as two signed words. The low word counts only in *wide* keys.
+typedef struct {
+  vi high, low;
+} Keys;
+
+// The lanes that sort before `own`, where the `earlier` ones win ties. Their count is its rank,
+// which for a few keys is quicker than a sort and takes no branch.
+INLINE Lanes lanes_before(bool wide, Keys keys, Keys own, Lanes earlier) {
+  if (wide)
+    earlier = vi_lt(keys.low, own.low) | (earlier & vi_le(keys.low, own.low));
+  return vi_lt(keys.high, own.high) | (earlier & vi_le(keys.high, own.high));
+}
+
 // Doubles that are not negative are in the same order as their bits, and so serve as keys.
 typedef struct {
   int64_t *keys;

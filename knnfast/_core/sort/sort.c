@@ -50,25 +50,24 @@ static void insertion_sort(Pairs pairs, size_t count) {
   }
 }
 
-// Each pair goes to its rank. That takes no branch, whatever the ties. No two pairs may be equal.
+// Each pair goes to its rank. No two pairs may be equal.
 INLINE void rank_sort(Pairs pairs, size_t count, int vectors) {
-  vi high[2], low[2], rows[2];
+  Keys all[2];
+  vi rows[2];
   int64_t keys[MOST_RANKED];
   int32_t old_rows[MOST_RANKED];
   for (int v = 0; v < vectors; v++) {
-    high[v] = vi_load_high_words(pairs.keys + v * VI_LANES);
-    low[v] = vi_xor(vi_load_low_words(pairs.keys + v * VI_LANES), vi_set(INT32_MIN));
+    all[v].high = vi_load_high_words(pairs.keys + v * VI_LANES);
+    all[v].low = vi_xor(vi_load_low_words(pairs.keys + v * VI_LANES), vi_set(INT32_MIN));
     vi_store(old_rows + v * VI_LANES, rows[v] = vi_load(pairs.rows + v * VI_LANES));
     memcpy(keys + v * VI_LANES, pairs.keys + v * VI_LANES, VI_LANES * sizeof *keys);
   }
   Pairs old = {keys, old_rows};
   for (size_t i = 0; i < count; i++) {
-    vi own_high = vi_set(digit_of(old, i, HIGH_WORD)), own_low = vi_set(digit_of(old, i, LOW_WORD));
+    Keys own = {vi_set(digit_of(old, i, HIGH_WORD)), vi_set(digit_of(old, i, LOW_WORD))};
     size_t rank = 0;
     for (int v = 0; v < vectors; v++) {
-      Lanes before = vi_lt(rows[v], vi_set(old_rows[i]));
-      before = vi_lt(low[v], own_low) | (before & vi_le(low[v], own_low));
-      before = vi_lt(high[v], own_high) | (before & vi_le(high[v], own_high));
+      Lanes before = lanes_before(true, all[v], own, vi_lt(rows[v], vi_set(old_rows[i])));
       rank += count_bits(before & first_lanes(count - v * VI_LANES));
     }
     pairs.keys[rank] = keys[i];

@@ -120,28 +120,10 @@ INLINE const double *query_of(const Group *group, Form form, int member) {
   return group->queries + member * form.dims;
 }
 
-INLINE Node child_of(Node node, int lane) {
-  return (Node){node.level - 1, node.number * FANOUT + lane};
-}
-
-INLINE Lanes children_of(const Tree *tree, Node node) {
-  return first_lanes(tree->nodes_on[node.level - 1] - node.number * FANOUT) & ALL_VD_LANES;
-}
-
-// The least and the greatest sums from the box [low, high] to each child of a node.
-INLINE Extent sums_to_children(const Group *group, Form form, Node node, const double *low,
-                               const double *high) {
-  const double *boxes = boxes_of(group->tree, form.dims, node.level, node.number);
-  Extent sums = {vd_set(0), vd_set(0)};
-  for (size_t axis = 0; axis < form.dims; axis++) {
-    Extent children = extents_of_children(boxes, axis);
-    Extent box = {vd_set(low[axis]), vd_set(high[axis])};
-    vd least = least_term(form, &group->screen, axis, children, box);
-    vd greatest = greatest_term(form, &group->screen, axis, children, box);
-    sums.low = axis ? add_terms(form, sums.low, least) : least;
-    sums.high = axis ? add_terms(form, sums.high, greatest) : greatest;
-  }
-  return sums;
+INLINE Extent sums_from_box(const Group *group, Form form, Node node, const double *low,
+                            const double *high) {
+  return sums_to_children(group->tree, form, &group->screen, node, (Box){low, high},
+                          LEAST_AND_GREATEST);
 }
 
 // Adds a member to the sets in the chosen lanes.
@@ -155,7 +137,7 @@ INLINE Lanes occupied(vi sets) { return vi_lt(sets, vi_set(0)) | vi_lt(vi_set(0)
 INLINE void group_start(Group *group, Form form) {
   Node node = {group->tree->height, 0};
   while (node.level > 1) {
-    vd sums = sums_to_children(group, form, node, group->low, group->high).low;
+    vd sums = sums_from_box(group, form, node, group->low, group->high).low;
     Lanes near = vd_le(sums, vd_set(group->bound)) & children_of(group->tree, node);
     if (count_bits(near) != 1)
       break;

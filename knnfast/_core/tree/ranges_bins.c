@@ -238,7 +238,7 @@ OUTLINE Lanes bin_whole_children(Binner *binner, const Party *party, Node node, 
 // Deals with the children that are out of reach or in one bin, and returns the rest.
 INLINE Lanes undecided(Binner *binner, Form form, Party party, Node node, Lanes children) {
   const Group *group = &binner->group;
-  Extent sums = sums_to_children(group, form, node, party.low, party.high);
+  Extent sums = sums_from_box(group, form, node, party.low, party.high);
   children &= vd_le(sums.low, vd_set(group->bound));
   Lanes inside = children & vd_le(sums.high, vd_set(group->bound));
   if (!inside)

@@ -86,7 +86,7 @@ INLINE void visit_node(Finder *finder, Form form, Node node, Members members, bo
   for (; members; members &= members - 1) {
     int member = lowest_bit(members);
     const double *query = query_of(group, form, member);
-    Extent sums = sums_to_children(group, form, node, query, query);
+    Extent sums = sums_from_box(group, form, node, query, query);
     Lanes near = vd_le(sums.low, vd_set(finder->reaches[member].bound));
     if (takes_nodes) {
       Lanes whole = vd_le(sums.high, vd_set(finder->reaches[member].sure)) & children;
@@ -245,8 +245,8 @@ static void search_group(Finder *finder) {
   WITH_FORM(&group->screen, group->tree->points.dims, form, walk_group(finder, form));
   if (finder->log)
     log_group(finder);
-  bool found_itself = finder->takes_nodes && request->skip == SKIP_OWN_ROW;
   for (size_t member = 0; request->indices && member < group->size; member++) {
+    bool found_itself = finder->takes_nodes && meets_own_row(request, group->slots[member]);
     size_t count = finder->counts[member] - (found_itself && finder->radii[member] >= 0);
     request->indices[group->slots[member]] = (intptr_t)count;
   }

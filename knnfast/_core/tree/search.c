@@ -26,8 +26,7 @@ INLINE Lanes outranked_children(const Walk *walk, Form form, const Collector *co
   for (size_t axis = 0; points && axis < form.dims; axis++)
     points &= vd_le(extents_of_children(boxes, axis).high, extents_of_children(boxes, axis).low);
   for (; points; points &= points - 1) {
-    Node child = {walk->node.level - 1, walk->node.number * FANOUT + lowest_bit(points)};
-    size_t position = first_position(walk->tree, child);
+    size_t position = first_position(walk->tree, child_of(walk->node, lowest_bit(points)));
     if (distance_to(metric, collector->data, position, collector->query) >= collector->kth_distance)
       outranked |= 1u << lowest_bit(points);
   }
@@ -101,7 +100,7 @@ static bool copy_answer(const Searcher *searcher, size_t slot) {
       return false;
   size_t other = slot_of(searcher->batch, known), last = other * k + k - 1;
   // Two rows have the same answer if both lose to k lower copies of themselves.
-  if (request->skip == SKIP_OWN_ROW &&
+  if ((meets_own_row(request, slot) || meets_own_row(request, other)) &&
       (request->distances[last] > 0 || (size_t)request->indices[last] >= LESSER(slot, other)))
     return false;
   memcpy(request->distances + slot * k, request->distances + other * k, k * sizeof(double));

@@ -44,31 +44,55 @@ INLINE size_t end_position(const Tree *tree, Node node) {
   return LESSER(first_position(tree, (Node){node.level, node.number + 1}), tree->points.count);
 }
 
+INLINE Node child_of(Node node, size_t lane) {
+  return (Node){node.level - 1, node.number * FANOUT + lane};
+}
+
+INLINE Lanes children_of(const Tree *tree, Node node) {
+  return first_lanes(tree->nodes_on[node.level - 1] - node.number * FANOUT) & ALL_VD_LANES;
+}
+
 INLINE Extent extents_of_children(const double *boxes, size_t axis) {
   return (Extent){vd_load(boxes + 2 * axis * FANOUT), vd_load(boxes + (2 * axis + 1) * FANOUT)};
 }
 
-INLINE Extent extent_of_walk(const Walk *walk, size_t axis) {
-  return (Extent){vd_set(walk->low[axis]), vd_set(walk->high[axis])};
+typedef struct {
+  const double *low, *high;
+} Box;
+
+// Which sums are wanted. It is a constant, so that the others cost nothing.
+typedef enum { LEAST_FROM_POINT, LEAST, LEAST_AND_GREATEST } BoxSums;
+
+// The least (low) and greatest (high) sums from a box to each child of a node. An absent child is
+// infinitely far.
+INLINE Extent sums_to_children(const Tree *tree, Form form, const Screen *screen, Node node,
+                               Box box, BoxSums wanted) {
+  const double *boxes = boxes_of(tree, form.dims, node.level, node.number);
+  Extent sums = {vd_set(0), vd_set(0)};
+  for (size_t axis = 0; axis < form.dims; axis++) {
+    Extent children = extents_of_children(boxes, axis);
+    Extent own = {vd_set(box.low[axis]), vd_set(box.high[axis])};
+    vd least = wanted == LEAST_FROM_POINT ? least_term_from(form, screen, axis, children, own.low)
+                                          : least_term(form, screen, axis, children, own);
+    sums.low = axis ? add_terms(form, sums.low, least) : least;
+    if (wanted == LEAST_AND_GREATEST) {
+      vd greatest = greatest_term(form, screen, axis, children, own);
+      sums.high = axis ? add_terms(form, sums.high, greatest) : greatest;
+    }
+  }
+  return sums;
 }
 
 INLINE vd least_sums_to_children(const Walk *walk, Form form, const Screen *screen) {
-  const double *boxes = boxes_of(walk->tree, form.dims, walk->node.level, walk->node.number);
-  vd sums = least_term(form, screen, 0, extents_of_children(boxes, 0), extent_of_walk(walk, 0));
-  for (size_t axis = 1; axis < form.dims; axis++) {
-    Extent children = extents_of_children(boxes, axis);
-    sums =
-        add_terms(form, sums, least_term(form, screen, axis, children, extent_of_walk(walk, axis)));
-  }
-  return sums;
+  return sums_to_children(walk->tree, form, screen, walk->node, (Box){walk->low, walk->high}, LEAST)
+      .low;
 }
 
 INLINE void walk_to(Walk *walk, Form form, const Screen *screen, Node node) {
   walk->node = node;
   vd sums = least_sums_to_children(walk, form, screen);
   walk->keys = keys_of(sums, lane_numbers(), FANOUT - 1);
-  size_t children = walk->tree->nodes_on[node.level - 1] - node.number * FANOUT;
-  walk->keys = vd_blend(first_lanes(children), vd_set(INFINITY), walk->keys);
+  walk->keys = vd_blend(children_of(walk->tree, node), vd_set(INFINITY), walk->keys);
 }
 
 INLINE void walk_start(Walk *walk, Form form, const Screen *screen) {
@@ -96,6 +120,6 @@ INLINE bool walk_next(Walk *walk, double bound, Node *child) {
   }
   size_t lane = bits_of(vd_least(walk->keys)) % FANOUT;
   walk_skip(walk, 1u << lane);
-  *child = (Node){walk->node.level - 1, walk->node.number * FANOUT + lane};
+  *child = child_of(walk->node, lane);
   return true;
 }

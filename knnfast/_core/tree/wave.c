@@ -171,16 +171,11 @@ INLINE void prefetch_ahead(const Wave *wave, size_t dims, Visits visits, size_t 
     prefetch_node(wave, dims, (Node){level, node_of(visits.items[i + VISITS_AHEAD])});
 }
 
-// An absent child's box is infinitely far.
-INLINE vd sums_to_children(const Wave *wave, Form form, size_t query, Node node) {
-  const double *boxes = boxes_of(&wave->tree, form.dims, node.level, node.number);
-  vd sums = vd_set(0);
-  for (size_t axis = 0; axis < form.dims; axis++) {
-    vd point = vd_set(wave->queries[query * form.dims + axis]);
-    vd terms = least_term_from(form, &wave->screen, axis, extents_of_children(boxes, axis), point);
-    sums = axis ? add_terms(form, sums, terms) : terms;
-  }
-  return sums;
+INLINE vd sums_from_query(const Wave *wave, Form form, size_t query, Node node) {
+  const double *point = wave->queries + query * form.dims;
+  return sums_to_children(&wave->tree, form, &wave->screen, node, (Box){point, point},
+                          LEAST_FROM_POINT)
+      .low;
 }
 
 INLINE void descend(Wave *wave, Form form, size_t place) {
@@ -188,7 +183,7 @@ INLINE void descend(Wave *wave, Form form, size_t place) {
   for (int level = wave->tree.height; level; level--)
     for (size_t i = 0; i < wave->count; i++) {
       size_t *home = &wave->members[i].home;
-      vd sums = wave->paths[level - 1][i] = sums_to_children(wave, form, i, (Node){level, *home});
+      vd sums = wave->paths[level - 1][i] = sums_from_query(wave, form, i, (Node){level, *home});
       // No sum is the least if another thread put NaN in the data while the tree was built.
       Lanes nearest = vd_le(sums, vd_set(vd_least(sums))) | 1u << (FANOUT - 1);
       *home = LESSER(*home * FANOUT + lowest_bit(nearest), wave->tree.nodes_on[level - 1] - 1);
@@ -197,15 +192,6 @@ INLINE void descend(Wave *wave, Form form, size_t place) {
       if (level == 1 && scattered)
         prefetch_for(wave, form.dims, i, place);
     }
-}
-
-// Compares each lane with lane ^ flip, as network.h does for words.
-INLINE vd exchange_keys(vd keys, int flip) {
-  vd partners = vd_swap(keys, flip);
-  return vd_blend(flip >= 4   ? 0xf0
-                  : flip >= 2 ? 0xcc
-                              : 0xaa,
-                  vd_min(keys, partners), vd_max(keys, partners));
 }
 
 // Enough leaves of each home's node to hold a few times k points, the nearest ones.
@@ -218,9 +204,7 @@ INLINE Visits leaves_near_home(Wave *wave) {
       visits.items[visits.count++] = (Visit)i << 32 | home;
       continue;
     }
-    vd keys = exchange_keys(keys_of(wave->paths[0][i], lane_numbers(), FANOUT - 1), 1);
-    keys = exchange_keys(exchange_keys(keys, 3), 1);
-    keys = exchange_keys(exchange_keys(exchange_keys(keys, 7), 2), 1);
+    vd keys = sort_keys(keys_of(wave->paths[0][i], lane_numbers(), FANOUT - 1));
     vd lanes = vd_and(keys, vd_set_bits(FANOUT - 1));
     vd_store((double *)visits.items + visits.count, visits_to(i, node, lanes));
     visits.count += LESSER(LESSER(leaves, FANOUT), wave->tree.nodes_on[0] - node * FANOUT);
@@ -314,7 +298,7 @@ INLINE Visits spread(Wave *wave, Form form, double fraction) {
     for (size_t i = 0; i < visits.count; i++) {
       size_t query = query_of(visits.items[i]), node = node_of(visits.items[i]);
       prefetch_ahead(wave, form.dims, visits, i, level);
-      vd sums = sums_to_children(wave, form, query, (Node){level, node});
+      vd sums = sums_from_query(wave, form, query, (Node){level, node});
       append_children(wave, &below, query, node,
                       vd_le(sums, vd_set(wave->members[query].bound * fraction)));
     }
@@ -415,8 +399,7 @@ INLINE bool report(const Wave *wave, size_t query, bool square_root) {
   const double *sums = (const double *)gathered->sums;
   bool tied = steps_are_too_fine(member) && member->count > 1;
   // Untied, a query that is a row of the data finds that row first.
-  size_t own = request->skip == SKIP_OWN_ROW && member->count &&
-               (!request->mask || request->mask[member->slot]);
+  size_t own = member->count && meets_own_row(request, member->slot);
   const int32_t *words = gathered->words + own;
   size_t k = request->k, found = LESSER(member->count - own, k);
   tied |= own && words[0] - words[-1] < 2 * TAGS;
@@ -469,9 +452,12 @@ uint32_t search_wave(Wave *wave, size_t place, size_t count, size_t *work) {
   for (size_t i = 0; i < count; i++)
     sort_gathered(wave, &wave->members[i], wave->gathered[i].words);
   bool square_root = wave->request->metric.root == SQUARE_ROOT;
-  for (size_t i = 0; i < count; i++)
-    if (!(wave->left >> i & 1) && !(square_root ? report(wave, i, true) : report(wave, i, false)) &&
-        !report_by_collector(wave, i))
+  for (size_t i = 0; i < count; i++) {
+    if (wave->left >> i & 1)
+      continue;
+    bool reported = square_root ? report(wave, i, true) : report(wave, i, false);
+    if (!reported && !report_by_collector(wave, i))
       leave(wave, i);
+  }
   return wave->left;
 }
