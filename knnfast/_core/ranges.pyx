@@ -24,7 +24,7 @@ from knnfast._core.tree cimport Batch, CBatch, CTree, Tree
 
 cdef extern from "tree/ranges.h" nogil:
     enum:
-        GROUP
+        FLOCK
 
     ctypedef struct CHitLog "HitLog":
         Order order
@@ -60,7 +60,7 @@ cdef extern from "tree/ranges.h" nogil:
     void (*read_bins_on(int))(const CHistogram *, void *) noexcept
 
 
-GROUP_SIZE = GROUP
+GROUP_SIZE = FLOCK
 
 
 cdef size_t find(
@@ -81,7 +81,7 @@ def count_hits(
 
 
 cdef class HitLog:
-    """The hits of the queries from ``start``. It has none if the first group found too many."""
+    """The hits of the queries from ``start``. It has none if the first flock found too many."""
 
     cdef CHitLog log
     cdef Tree tree
@@ -147,7 +147,7 @@ def near_one(Tree tree not None, Metric metric not None, query, radius, bint lis
     check(status)
     if log.log.too_big:
         return None
-    if listed:  # all that a group of one has found is its own
+    if listed:  # all that a flock of one has found is its own
         return [log.log.words[1 + hit] for hit in range(<size_t>log.log.words[0])]
     return search.request.indices[0]
 

@@ -42,7 +42,7 @@ cdef extern from "tree/tree.h" nogil:
 
     size_t lay_out_levels(CTree *tree)
     void (*sketch_points_on(int))(const CSplitter *, int, size_t, size_t) noexcept
-    void (*split_cells_on(int))(const CSplitter *, int, int, size_t, size_t) noexcept
+    void (*split_regions_on(int))(const CSplitter *, int, int, size_t, size_t) noexcept
     void (*fill_leaves_on(int))(const CTree *, const Points *, size_t, size_t) noexcept
     void (*fill_upper_levels_on(int))(const CTree *) noexcept
     Status (*search_tree_on(int))(
@@ -107,7 +107,7 @@ cdef class Splitter:
 
     def split(self, int depth, int last_depth, size_t start, size_t stop):
         with nogil:
-            split_cells_on(target())(&self.splitter, depth, last_depth, start, stop)
+            split_regions_on(target())(&self.splitter, depth, last_depth, start, stop)
 
 
 cdef class Batch:
@@ -156,7 +156,7 @@ cdef class Tree:
         cdef const CSplitter *splitter = &arranger.splitter
         with nogil:
             sketch_points_on(target())(splitter, arranger.depth, 0, splitter.source.count)
-            split_cells_on(target())(splitter, arranger.depth, 0, 0, 1)
+            split_regions_on(target())(splitter, arranger.depth, 0, 0, 1)
             fill_leaves_on(target())(&self.tree, &splitter.source, 0, self.lowest_nodes)
             fill_upper_levels_on(target())(&self.tree)
 

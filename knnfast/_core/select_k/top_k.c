@@ -94,46 +94,46 @@ INLINE void find_minima(Format format, const Selector *selector, Line line) {
 typedef struct {
   Keys bound;
   size_t count;
-} Sieve;
+} Keeper;
 
 // Once k are kept, a later key that only ties with the bound cannot be among the first. Waiting for
 // a vector more makes the branch one that the CPU predicts.
-INLINE Lanes passing(bool wide, const Selector *selector, const Sieve *sieve, Keys keys) {
-  if (RARELY(sieve->count >= selector->k + VI_LANES))
-    return keys_lt(wide, keys, sieve->bound);
-  return keys_le(wide, keys, sieve->bound);
+INLINE Lanes passing(bool wide, const Selector *selector, const Keeper *keeper, Keys keys) {
+  if (RARELY(keeper->count >= selector->k + VI_LANES))
+    return keys_lt(wide, keys, keeper->bound);
+  return keys_le(wide, keys, keeper->bound);
 }
 
-INLINE void sift(bool wide, const Selector *selector, Sieve *sieve, Keys keys, vi indices,
+INLINE void sift(bool wide, const Selector *selector, Keeper *keeper, Keys keys, vi indices,
                  Lanes present) {
-  Lanes chosen = passing(wide, selector, sieve, keys) & present;
-  vi_store_chosen(selector->keys.high + sieve->count, keys.high, chosen);
+  Lanes chosen = passing(wide, selector, keeper, keys) & present;
+  vi_store_chosen(selector->keys.high + keeper->count, keys.high, chosen);
   if (wide)
-    vi_store_chosen(selector->keys.low + sieve->count, keys.low, chosen);
-  vi_store_chosen(selector->indices + sieve->count, indices, chosen);
+    vi_store_chosen(selector->keys.low + keeper->count, keys.low, chosen);
+  vi_store_chosen(selector->indices + keeper->count, indices, chosen);
   // Only values that another thread changes between the passes could exceed the capacity.
-  sieve->count = LESSER(sieve->count + count_bits(chosen), selector->capacity);
+  keeper->count = LESSER(keeper->count + count_bits(chosen), selector->capacity);
 }
 
-INLINE void sift_values(Format format, const Selector *selector, Sieve *sieve, Line line, size_t i,
-                        size_t stop) {
+INLINE void sift_values(Format format, const Selector *selector, Keeper *keeper, Line line,
+                        size_t i, size_t stop) {
   bool wide = is_wide(format);
   for (; i + VI_LANES <= stop; i += VI_LANES)
-    sift(wide, selector, sieve, whole_vector(format, line, i, selector->flips),
+    sift(wide, selector, keeper, whole_vector(format, line, i, selector->flips),
          vi_count_from((int32_t)i), ALL_VI_LANES);
   if (i < stop)
-    sift(wide, selector, sieve, last_vector(format, line, i, selector->flips),
+    sift(wide, selector, keeper, last_vector(format, line, i, selector->flips),
          vi_count_from((int32_t)i), first_lanes(stop - i));
 }
 
 // Cuts the candidates down to the k first, and some that tie with the last of them.
 INLINE size_t cut(bool wide, const Selector *selector, size_t count) {
-  Sieve sieve = {
+  Keeper keeper = {
       keys_set(select_key(wide, selector->keys, count, selector->k - 1, selector->words))};
   for (size_t i = 0; i < count; i += VI_LANES)
-    sift(wide, selector, &sieve, keys_load(wide, selector->keys, i), vi_load(selector->indices + i),
-         first_lanes(count - i));
-  return sieve.count;
+    sift(wide, selector, &keeper, keys_load(wide, selector->keys, i),
+         vi_load(selector->indices + i), first_lanes(count - i));
+  return keeper.count;
 }
 
 // Leaves few more than the k first keys up to `bound` in the selector, and returns how many.
@@ -149,14 +149,14 @@ INLINE size_t gather(Format format, const Selector *shared, Line line, int64_t b
       bound = LESSER(bound, kth);
     }
   }
-  Sieve sieve = {keys_set(bound)};
+  Keeper keeper = {keys_set(bound)};
   size_t stretch = selector->minima ? selector->stretch : length;
   for (size_t i = 0, place = 0; i < length; i += stretch, place += VI_LANES)
     if (!selector->minima ||
-        passing(wide, selector, &sieve, keys_load(wide, selector->least, place)))
-      sift_values(format, selector, &sieve, line, i, LESSER(i + stretch, length));
+        passing(wide, selector, &keeper, keys_load(wide, selector->least, place)))
+      sift_values(format, selector, &keeper, line, i, LESSER(i + stretch, length));
   size_t most_uncut = round_up(k + k / 4, VI_LANES) + VI_LANES;
-  return sieve.count > most_uncut ? cut(wide, selector, sieve.count) : sieve.count;
+  return keeper.count > most_uncut ? cut(wide, selector, keeper.count) : keeper.count;
 }
 
 OUTLINE size_t gather_any(const Selector *selector, Line line, int64_t bound) {

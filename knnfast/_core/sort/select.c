@@ -10,7 +10,7 @@ enum {
 
 typedef struct {
   int32_t low, high; // inclusive
-} Range;
+} Interval;
 
 size_t count_at_most(const int32_t *words, size_t count, int32_t limit) {
   size_t above = 0;
@@ -20,7 +20,8 @@ size_t count_at_most(const int32_t *words, size_t count, int32_t limit) {
 }
 
 // Two words of an even sample that probably have the rank between them, or the one likeliest word.
-static Range bracket(const int32_t *words, size_t count, size_t rank, Range known, bool single) {
+static Interval bracket(const int32_t *words, size_t count, size_t rank, Interval known,
+                        bool single) {
   size_t size = count < 1024 ? 16 : count < 16384 ? 64 : LARGEST_SAMPLE;
   size_t reach = single ? 0 : size == 16 ? 2 : size == 64 ? 6 : 16; // 1 to 2 standard deviations
   size_t step = count / size, place = (size_t)((double)rank * (double)size / (double)count);
@@ -29,16 +30,16 @@ static Range bracket(const int32_t *words, size_t count, size_t rank, Range know
   for (size_t i = 0; i < size; i++)
     sample[i] = words[i * step + ((i * 0x9e37 & 0xffff) * step >> 16)];
   sort_words(sample, size, sample);
-  return (Range){place >= reach ? sample[place - reach] : known.low,
-                 place + reach < size ? sample[place + reach] : known.high};
+  return (Interval){place >= reach ? sample[place - reach] : known.low,
+                    place + reach < size ? sample[place + reach] : known.high};
 }
 
-static size_t keep_range(const int32_t *words, size_t count, Range range, int32_t *kept,
-                         size_t room) {
+static size_t keep_within(const int32_t *words, size_t count, Interval interval, int32_t *kept,
+                          size_t room) {
   size_t length = 0;
   for (size_t i = 0; i < count; i += VI_LANES) {
     vi some = vi_load(words + i);
-    Lanes outside = vi_lt(some, vi_set(range.low)) | vi_lt(vi_set(range.high), some);
+    Lanes outside = vi_lt(some, vi_set(interval.low)) | vi_lt(vi_set(interval.high), some);
     Lanes inside = ~outside & first_lanes(count - i);
     vi_store_chosen_within(kept + length, some, inside, room - length);
     length += count_bits(inside);
@@ -56,13 +57,13 @@ static int32_t least_word(const int32_t *words, size_t count) {
 int32_t select_word(const int32_t *words, size_t count, size_t rank, int32_t *scratch) {
   if (rank == 0)
     return least_word(words, count);
-  Range known = {INT32_MIN, INT32_MAX};
+  Interval known = {INT32_MIN, INT32_MAX};
   // After a round that discards little comes one with a single pivot, which settles repeated
-  // words, and then one that halves the range of values. That can happen only 32 times.
+  // words, and then one that halves the interval of values. That can happen only 32 times.
   for (int poor_rounds = 0; count > FEW_WORDS;) {
     int32_t middle = (int32_t)(((int64_t)known.low + known.high) >> 1);
-    Range guess = poor_rounds == 2 ? (Range){middle, middle}
-                                   : bracket(words, count, rank, known, poor_rounds == 1);
+    Interval guess = poor_rounds == 2 ? (Interval){middle, middle}
+                                      : bracket(words, count, rank, known, poor_rounds == 1);
     size_t below = 0, above = 0;
     for (size_t i = 0; i < count; i += VI_LANES) {
       vi some = vi_load(words + i);
@@ -80,7 +81,7 @@ int32_t select_word(const int32_t *words, size_t count, size_t rank, int32_t *sc
     }
     if (known.low == known.high)
       return known.low;
-    size_t kept = keep_range(words, count, known, scratch, count);
+    size_t kept = keep_within(words, count, known, scratch, count);
     poor_rounds = kept > count - count / 4 ? (poor_rounds + 1) % 3 : 0;
     words = scratch;
     count = kept;

@@ -62,8 +62,10 @@ INLINE void fill_node(const Tree *tree, const Points *source, size_t dims, size_
   size_t stop = LESSER(end_leaf * tree->leaf_size, tree->points.count);
   if (source->dtype == FLOAT64)
     gather_points(tree, source, dims, sizeof(double), start, stop);
-  else
+  else if (source->dtype == FLOAT32)
     gather_points(tree, source, dims, sizeof(float), start, stop);
+  else
+    abort();
   if (end_leaf < first_leaf + FANOUT)
     clear_node(tree, 1, node);
   for (size_t leaf = first_leaf; leaf < end_leaf; leaf++)

@@ -1,22 +1,22 @@
 // Searching the tree within a radius: counts, hits, and histograms of the distances of pairs.
 //
-// Each kernel takes queries [*next, stop) of the batch's order, a group at a time, and advances
+// Each kernel takes queries [*next, stop) of the batch's order, a flock at a time, and advances
 // `next`. It returns early once it has worked for a few milliseconds.
 #pragma once
 
 #include "tree/tree.h"
 
-enum { GROUP = 32 }; // neighbouring queries that walk the tree together: the bits of a word
+enum { FLOCK = 32 }; // neighbouring queries that walk the tree together: the bits of a word
 
-// The hits of a run of groups, kept until all the counts are known and give each query its place
-// in the results. So the tree is walked once. For each group, the log holds the number of points
+// The hits of a run of flocks, kept until all the counts are known and give each query its place
+// in the results. So the tree is walked once. For each flock, the log holds the number of points
 // found, then their ids, then for each a word that tells which of the queries found it.
 typedef struct {
   Order order;  // the ids are rows for ROWS_ALONE, and otherwise positions
-  bool too_big; // the log ends before a group that found too much to hold
+  bool too_big; // the log ends before a flock that found too much to hold
   int32_t *words;
   size_t size, capacity;
-  size_t most_found; // by one group
+  size_t most_found; // by one flock
 } HitLog;
 
 // Serves a COUNT request if `log` is NULL, and otherwise a WITHIN request, with it as the list.

@@ -1,15 +1,15 @@
 // A histogram of the distances of pairs, for any number of radii in one walk.
 //
-// The high word of a sum, coarsened to a *cell*, looks up the first bin that the sum could be in.
+// The high word of a sum, coarsened to a *notch*, looks up the first bin that the sum could be in.
 // Cells are so much finer than bins that this is nearly always the right one. A node whose least
 // and greatest sums share a bin goes into it whole.
-#include "tree/group.h"
+#include "tree/flock.h"
 
 enum {
-  CELLS_A_BIN = 32,
-  FEWEST_CELLS = 1024,
-  MOST_CELLS = 1 << 20,
-  OCTAVES = 48,   // bins this far below the largest share the first cell
+  NOTCHES_A_BIN = 32,
+  FEWEST_NOTCHES = 1024,
+  MOST_NOTCHES = 1 << 20,
+  OCTAVES = 48,   // bins this far below the largest share the first notch
   COPIES = 4,     // of each bin, so that pairs in a row do not wait for the same total
   PENDING = 1024, // pairs that are binned together
 };
@@ -29,12 +29,12 @@ typedef struct BinTable {
   Total *totals;        // [bin][copy]
   double *weights;      // of the data, by position
   double *node_weights; // [node][child]
-  int32_t *first_bins;  // by cell
+  int32_t *first_bins;  // by notch
 } BinTable;
 
 INLINE int32_t high_word(double sum) { return (int32_t)(bits_of(sum) >> 32); }
 
-INLINE vi cells_of(const BinTable *table, const double *sums) {
+INLINE vi notches_of(const BinTable *table, const double *sums) {
   vi words = vi_load_high_words((const int64_t *)sums), lowest = vi_set(table->lowest_word);
   words = vi_min(vi_max(words, lowest), vi_set(table->highest_word));
   return vi_shift_right(vi_sub(words, lowest), table->shift);
@@ -53,7 +53,7 @@ static void set_reaches(const Tree *tree, const Histogram *histogram) {
   table->reaches[histogram->bins] = (Reach){INFINITY, INFINITY};
 }
 
-static void lay_out_cells(BinTable *table, size_t bins, size_t cells) {
+static void lay_out_notches(BinTable *table, size_t bins, size_t notches) {
   int32_t highest = 0, lowest = INT32_MAX;
   for (size_t bin = 0; bin < bins && table->reaches[bin].bound < INFINITY; bin++)
     highest = GREATER(highest, high_word(table->reaches[bin].bound) + 1);
@@ -63,12 +63,12 @@ static void lay_out_cells(BinTable *table, size_t bins, size_t cells) {
   }
   table->highest_word = highest;
   table->lowest_word = lowest = GREATER(LESSER(lowest, highest), 0);
-  table->shift = bit_length((unsigned)((size_t)(highest - lowest) / cells));
-  for (int32_t cell = 0, bin = 0; cell <= (highest - lowest) >> table->shift; cell++) {
-    double least_sum = cell ? double_of((uint64_t)(lowest + (cell << table->shift)) << 32) : 0;
+  table->shift = bit_length((unsigned)((size_t)(highest - lowest) / notches));
+  for (int32_t notch = 0, bin = 0; notch <= (highest - lowest) >> table->shift; notch++) {
+    double least_sum = notch ? double_of((uint64_t)(lowest + (notch << table->shift)) << 32) : 0;
     while (table->reaches[bin].bound < least_sum)
       bin++;
-    table->first_bins[cell] = bin;
+    table->first_bins[notch] = bin;
   }
 }
 
@@ -91,12 +91,13 @@ static void weigh_nodes(const Tree *tree, const Histogram *histogram) {
 Status TARGETED(prepare_bins)(const Tree *tree, Histogram *histogram) {
   size_t bins = histogram->bins + 1;
   // A larger tree repays a finer table.
-  size_t cells = LESSER(FEWEST_CELLS + CELLS_A_BIN * bins + tree->points.count / 2, MOST_CELLS);
+  size_t notches =
+      LESSER(FEWEST_NOTCHES + NOTCHES_A_BIN * bins + tree->points.count / 2, MOST_NOTCHES);
   size_t points = histogram->data_weights ? tree->points.count : 0;
   size_t nodes = histogram->data_weights ? (tree->first_on[tree->height] + 1) * FANOUT : 0;
   BinTable *table = histogram->table =
       calloc(1, sizeof *table + bins * (sizeof(Reach) + COPIES * sizeof(Total)) +
-                    (points + nodes) * sizeof(double) + cells * sizeof(int32_t));
+                    (points + nodes) * sizeof(double) + notches * sizeof(int32_t));
   if (!table)
     return OUT_OF_MEMORY;
   table->reaches = (Reach *)(table + 1);
@@ -105,7 +106,7 @@ Status TARGETED(prepare_bins)(const Tree *tree, Histogram *histogram) {
   table->node_weights = table->weights + points;
   table->first_bins = (int32_t *)(table->node_weights + nodes);
   set_reaches(tree, histogram);
-  lay_out_cells(table, histogram->bins, cells);
+  lay_out_notches(table, histogram->bins, notches);
   if (histogram->data_weights)
     weigh_nodes(tree, histogram);
   return SUCCESS;
@@ -125,15 +126,16 @@ void TARGETED(read_bins)(const Histogram *histogram, void *totals) {
 }
 
 typedef struct {
-  Group group;
+  Flock flock;
   const Histogram *histogram;
-  double weights[GROUP];
-  size_t first_wanted[GROUP]; // no member meets a position before its own here
+  double weights[FLOCK];
+  size_t first_wanted[FLOCK]; // no member meets a position before its own here
 
   // Pairs that are waiting for their bins.
   size_t pending;
   double sums[PENDING + 2 * BLOCK];
-  int32_t positions[PENDING + 2 * BLOCK], members[PENDING + 2 * BLOCK], cells[PENDING + 2 * BLOCK];
+  int32_t positions[PENDING + 2 * BLOCK], members[PENDING + 2 * BLOCK],
+      notches[PENDING + 2 * BLOCK];
 } Binner;
 
 // The first bin, from `bin` on, that the sum does not rule out.
@@ -148,9 +150,9 @@ OUTLINE size_t bin_near_an_edge(const Binner *binner, size_t pair, size_t bin) {
   bin = first_possible(histogram->table, bin, binner->sums[pair]);
   if (binner->sums[pair] <= histogram->table->reaches[bin].sure)
     return bin;
-  const Points *data = &binner->group.tree->points;
+  const Points *data = &binner->flock.tree->points;
   double distance = distance_to(&histogram->metric, data, (size_t)binner->positions[pair],
-                                binner->group.queries + binner->members[pair] * data->dims);
+                                binner->flock.queries + binner->members[pair] * data->dims);
   while (bin < histogram->bins && distance > histogram->radii[bin])
     bin++;
   return bin;
@@ -160,9 +162,9 @@ INLINE void add_pending(Binner *binner, bool weighted) {
   const BinTable table = *binner->histogram->table;
   size_t pending = binner->pending;
   for (size_t pair = 0; pair < pending; pair += VI_LANES)
-    vi_store(binner->cells + pair, cells_of(&table, binner->sums + pair));
+    vi_store(binner->notches + pair, notches_of(&table, binner->sums + pair));
   for (size_t pair = 0; pair < pending; pair++) {
-    size_t bin = (size_t)table.first_bins[binner->cells[pair]];
+    size_t bin = (size_t)table.first_bins[binner->notches[pair]];
     if (RARELY(binner->sums[pair] > table.reaches[bin].sure))
       bin = bin_near_an_edge(binner, pair, bin);
     Total *total = table.totals + bin * COPIES + pair % COPIES;
@@ -179,7 +181,7 @@ OUTLINE void bin_pending(Binner *binner) {
     add_pending(binner, true);
   else
     add_pending(binner, false);
-  binner->group.work += binner->pending / 4;
+  binner->flock.work += binner->pending / 4;
   binner->pending = 0;
 }
 
@@ -189,97 +191,97 @@ typedef struct {
   int64_t count;
   double weight;
   size_t first_wanted; // the latest of theirs
-} Party;
+} Huddle;
 
-INLINE Party party_of_one(const Binner *binner, Form form, int member) {
-  const double *query = query_of(&binner->group, form, member);
-  return (Party){query, query, 1, binner->weights[member], binner->first_wanted[member]};
+INLINE Huddle huddle_of_one(const Binner *binner, Form form, int member) {
+  const double *query = query_of(&binner->flock, form, member);
+  return (Huddle){query, query, 1, binner->weights[member], binner->first_wanted[member]};
 }
 
-INLINE Party party_of(const Binner *binner, Members members) {
-  const Group *group = &binner->group;
-  Party party = {group->low, group->high, count_bits(members), 0,
-                 binner->first_wanted[bit_length(members) - 1]};
+INLINE Huddle huddle_of(const Binner *binner, Members members) {
+  const Flock *flock = &binner->flock;
+  Huddle huddle = {flock->low, flock->high, count_bits(members), 0,
+                   binner->first_wanted[bit_length(members) - 1]};
   for (; members && binner->histogram->query_weights; members &= members - 1)
-    party.weight += binner->weights[lowest_bit(members)];
-  return party;
+    huddle.weight += binner->weights[lowest_bit(members)];
+  return huddle;
 }
 
 // Bins those of the children that fall in one bin, and returns the rest.
-OUTLINE Lanes bin_whole_children(Binner *binner, const Party *party, Node node, Lanes children,
+OUTLINE Lanes bin_whole_children(Binner *binner, const Huddle *huddle, Node node, Lanes children,
                                  const double *least, const double *greatest) {
-  const Tree *tree = binner->group.tree;
+  const Tree *tree = binner->flock.tree;
   const BinTable *table = binner->histogram->table;
-  int32_t cells[VI_LANES];
+  int32_t notches[VI_LANES];
   size_t bins[FANOUT];
-  vi_store(cells, cells_of(table, least));
+  vi_store(notches, notches_of(table, least));
   Lanes whole = 0;
   for (Lanes rest = children; rest; rest &= rest - 1) {
     int lane = lowest_bit(rest);
-    bins[lane] = first_possible(table, (size_t)table->first_bins[cells[lane]], least[lane]);
+    bins[lane] = first_possible(table, (size_t)table->first_bins[notches[lane]], least[lane]);
     whole |= (Lanes)(greatest[lane] <= table->reaches[bins[lane]].sure) << lane;
   }
   for (; whole; whole &= whole - 1) {
     int lane = lowest_bit(whole);
     Node child = child_of(node, lane);
     size_t first = first_position(tree, child);
-    if (first < party->first_wanted)
+    if (first < huddle->first_wanted)
       continue;
     Total *total = table->totals + bins[lane] * COPIES + lane % COPIES;
     if (binner->histogram->data_weights)
-      total->weight += party->weight * *weight_of(tree, table, child);
+      total->weight += huddle->weight * *weight_of(tree, table, child);
     else
-      total->count += party->count * (int64_t)(end_position(tree, child) - first);
+      total->count += huddle->count * (int64_t)(end_position(tree, child) - first);
     children ^= 1u << lane;
   }
   return children;
 }
 
 // Deals with the children that are out of reach or in one bin, and returns the rest.
-INLINE Lanes undecided(Binner *binner, Form form, Party party, Node node, Lanes children) {
-  const Group *group = &binner->group;
-  Extent sums = sums_from_box(group, form, node, party.low, party.high);
-  children &= vd_le(sums.low, vd_set(group->bound));
-  Lanes inside = children & vd_le(sums.high, vd_set(group->bound));
+INLINE Lanes undecided(Binner *binner, Form form, Huddle huddle, Node node, Lanes children) {
+  const Flock *flock = &binner->flock;
+  Extent sums = sums_from_box(flock, form, node, huddle.low, huddle.high);
+  children &= vd_le(sums.low, vd_set(flock->bound));
+  Lanes inside = children & vd_le(sums.high, vd_set(flock->bound));
   if (!inside)
     return children;
   double ends[2 * FANOUT];
   vd_store(ends, sums.low);
   vd_store(ends + FANOUT, sums.high);
   return (children ^ inside) |
-         bin_whole_children(binner, &party, node, inside, ends, ends + FANOUT);
+         bin_whole_children(binner, &huddle, node, inside, ends, ends + FANOUT);
 }
 
-// Members are judged one by one only where the box around the group leaves much undecided.
+// Members are judged one by one only where the box around the flock leaves much undecided.
 INLINE void visit_node(Binner *binner, Form form, Node node, Members members) {
   enum { FEW_CHILDREN = 2 };
-  Group *group = &binner->group;
-  Lanes children = children_of(group->tree, node);
-  children = undecided(binner, form, party_of(binner, members), node, children);
+  Flock *flock = &binner->flock;
+  Lanes children = children_of(flock->tree, node);
+  children = undecided(binner, form, huddle_of(binner, members), node, children);
   vi visitors = vi_set(0);
   if (count_bits(children) <= FEW_CHILDREN && (node.level > 1 || !children))
     visitors = vi_blend(children, visitors, vi_set((int32_t)members));
   else
     for (; members; members &= members - 1) {
       int member = lowest_bit(members);
-      Lanes rest = undecided(binner, form, party_of_one(binner, form, member), node, children);
+      Lanes rest = undecided(binner, form, huddle_of_one(binner, form, member), node, children);
       visitors = joined_by(visitors, rest, member);
     }
-  group_push(group, node, visitors);
+  flock_push(flock, node, visitors);
 }
 
 INLINE void visit_block(Binner *binner, Form form, size_t position, Lanes present,
                         Members members) {
-  const Group *group = &binner->group;
-  const void *block = block_at(group->tree, form.dims, position);
-  const Dtype dtype = group->tree->points.dtype;
+  const Flock *flock = &binner->flock;
+  const void *block = block_at(flock->tree, form.dims, position);
+  const Dtype dtype = flock->tree->points.dtype;
   vi positions = vi_count_from((int32_t)position);
   size_t pending = binner->pending;
   for (; members; members &= members - 1) {
     int member = lowest_bit(members);
     BlockValues sums;
-    measure_block(form, &group->screen, block, dtype, query_of(group, form, member), 1, &sums);
-    Lanes chosen = at_most(sums, group->bound) & present &
+    measure_block(form, &flock->screen, block, dtype, query_of(flock, form, member), 1, &sums);
+    Lanes chosen = at_most(sums, flock->bound) & present &
                    vi_le(vi_set((int32_t)binner->first_wanted[member]), positions);
     store_chosen_values(binner->sums + pending, sums, chosen);
     vi_store_chosen(binner->positions + pending, positions, chosen);
@@ -289,11 +291,11 @@ INLINE void visit_block(Binner *binner, Form form, size_t position, Lanes presen
   binner->pending = pending;
 }
 
-INLINE void walk_group(Binner *binner, Form form) {
-  const Tree *tree = binner->group.tree;
+INLINE void walk_flock(Binner *binner, Form form) {
+  const Tree *tree = binner->flock.tree;
   Node node;
   Members members;
-  for (group_start(&binner->group, form); group_next(&binner->group, &node, &members);) {
+  for (flock_start(&binner->flock, form); flock_next(&binner->flock, &node, &members);) {
     size_t end = end_position(tree, node);
     if (end <= binner->first_wanted[0])
       continue;
@@ -302,7 +304,7 @@ INLINE void walk_group(Binner *binner, Form form) {
       continue;
     }
     for (size_t position = first_position(tree, node); position < end; position += BLOCK) {
-      if (binner->pending > PENDING - GROUP * BLOCK)
+      if (binner->pending > PENDING - FLOCK * BLOCK)
         bin_pending(binner);
       visit_block(binner, form, position, first_lanes(end - position), members);
     }
@@ -313,20 +315,20 @@ INLINE void walk_group(Binner *binner, Form form) {
 Status TARGETED(fill_bins)(const Tree *tree, const Histogram *histogram, const Batch *batch,
                            size_t *next, size_t stop) {
   Binner binner = {.histogram = histogram};
-  Group *group = &binner.group;
-  if (!group_open(group, tree, batch))
+  Flock *flock = &binner.flock;
+  if (!flock_open(flock, tree, batch))
     return OUT_OF_MEMORY;
-  for (; *next < stop && !group_is_tired(group); *next += group->size) {
-    group_load(group, *next, stop);
-    group_screen_by(group, histogram->table->screen, histogram->table->bound);
-    for (size_t member = 0; member < group->size; member++) {
+  for (; *next < stop && !flock_is_tired(flock); *next += flock->size) {
+    flock_load(flock, *next, stop);
+    flock_screen_by(flock, histogram->table->screen, histogram->table->bound);
+    for (size_t member = 0; member < flock->size; member++) {
       if (histogram->each_pair_once)
         binner.first_wanted[member] = *next + member + 1;
       if (histogram->query_weights)
-        binner.weights[member] = histogram->query_weights[group->slots[member]];
+        binner.weights[member] = histogram->query_weights[flock->slots[member]];
     }
-    WITH_FORM(&group->screen, tree->points.dims, form, walk_group(&binner, form));
+    WITH_FORM(&flock->screen, tree->points.dims, form, walk_flock(&binner, form));
   }
-  group_close(group);
+  flock_close(flock);
   return SUCCESS;
 }

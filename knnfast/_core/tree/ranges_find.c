@@ -1,22 +1,22 @@
 // Counting the points within a radius, and logging them.
-#include "tree/group.h"
+#include "tree/flock.h"
 
-// The working memory for what one group finds. Past this, its queries are searched one by one.
+// The working memory for what one flock finds. Past this, its queries are searched one by one.
 #define MOST_BYTES ((size_t)1 << 24)
 enum { WORD_BITS = 32, BYTES_A_POINT = 2 * sizeof(int64_t) + 4 * sizeof(int32_t) };
 
 typedef struct {
-  Group group;
+  Flock flock;
   const Request *request;
   HitLog *log;
   Screen usual_screen;
-  double radii[GROUP];
-  Reach reaches[GROUP];
+  double radii[FLOCK];
+  Reach reaches[FLOCK];
   bool doubts;      // whether any reach leaves room for doubt
   bool takes_nodes; // whether a node within the radius is counted without a look inside
-  size_t counts[GROUP];
+  size_t counts[FLOCK];
 
-  // The points that the group has found so far, who found each, and room to sort them.
+  // The points that the flock has found so far, who found each, and room to sort them.
   size_t found, capacity;
   int32_t *positions, *words;
   Pairs finders, spare;
@@ -26,7 +26,7 @@ OUTLINE bool make_room(Finder *finder) {
   enum { FIRST_CAPACITY = 256 };
   size_t capacity = GREATER(2 * finder->capacity, FIRST_CAPACITY);
   size_t gathered =
-      finder->log->order == ROWS_ALONE ? 0 : finder->group.tree->points.dims * sizeof(double);
+      finder->log->order == ROWS_ALONE ? 0 : finder->flock.tree->points.dims * sizeof(double);
   if (capacity > MOST_BYTES / (BYTES_A_POINT + gathered))
     return false;
   int64_t *keys = malloc(capacity * BYTES_A_POINT);
@@ -49,17 +49,17 @@ OUTLINE bool make_room(Finder *finder) {
 static void give_up_log(Finder *finder) {
   finder->log->too_big = true;
   finder->log = NULL;
-  finder->group.waiting = 0;
+  finder->flock.waiting = 0;
 }
 
 static void set_reaches(Finder *finder) {
-  Group *group = &finder->group;
+  Flock *flock = &finder->flock;
   const Request *request = finder->request;
   const Metric *metric = &request->metric;
-  size_t distinct = request->radius_step ? group->size : 1;
+  size_t distinct = request->radius_step ? flock->size : 1;
   Screen screen = finder->usual_screen;
-  for (size_t member = 0; member < group->size; member++) {
-    finder->radii[member] = request->radii[group->slots[member] * request->radius_step];
+  for (size_t member = 0; member < flock->size; member++) {
+    finder->radii[member] = request->radii[flock->slots[member] * request->radius_step];
     if (member < distinct)
       screen = screen_within(metric, &screen, finder->radii[member]);
   }
@@ -70,14 +70,14 @@ static void set_reaches(Finder *finder) {
     finder->doubts |= reach.sure != reach.bound;
     bound = GREATER(bound, reach.bound);
   }
-  for (size_t member = distinct; member < group->size; member++)
+  for (size_t member = distinct; member < flock->size; member++)
     finder->reaches[member] = finder->reaches[0];
-  group_screen_by(group, screen, bound);
+  flock_screen_by(flock, screen, bound);
 }
 
 INLINE void visit_node(Finder *finder, Form form, Node node, Members members, bool takes_nodes) {
-  Group *group = &finder->group;
-  const Tree *tree = group->tree;
+  Flock *flock = &finder->flock;
+  const Tree *tree = flock->tree;
   Lanes children = children_of(tree, node);
   Node last = child_of(node, bit_length(children) - 1);
   size_t full_size = first_position(tree, (Node){last.level, 1});
@@ -85,8 +85,8 @@ INLINE void visit_node(Finder *finder, Form form, Node node, Members members, bo
   vi visitors = vi_set(0);
   for (; members; members &= members - 1) {
     int member = lowest_bit(members);
-    const double *query = query_of(group, form, member);
-    Extent sums = sums_from_box(group, form, node, query, query);
+    const double *query = query_of(flock, form, member);
+    Extent sums = sums_from_box(flock, form, node, query, query);
     Lanes near = vd_le(sums.low, vd_set(finder->reaches[member].bound));
     if (takes_nodes) {
       Lanes whole = vd_le(sums.high, vd_set(finder->reaches[member].sure)) & children;
@@ -96,13 +96,13 @@ INLINE void visit_node(Finder *finder, Form form, Node node, Members members, bo
     }
     visitors = joined_by(visitors, near, member);
   }
-  group_push(group, node, visitors);
+  flock_push(flock, node, visitors);
 }
 
 // Those of the doubtful lanes of a block that are outside the member's radius.
 OUTLINE Lanes outside(const Finder *finder, int member, size_t position, Lanes doubtful) {
-  const Points *data = &finder->group.tree->points;
-  const double *query = finder->group.queries + member * data->dims;
+  const Points *data = &finder->flock.tree->points;
+  const double *query = finder->flock.queries + member * data->dims;
   Lanes lanes = 0;
   for (; doubtful; doubtful &= doubtful - 1) {
     int lane = lowest_bit(doubtful);
@@ -114,9 +114,9 @@ OUTLINE Lanes outside(const Finder *finder, int member, size_t position, Lanes d
 
 // Returns, for each point of the block, the members that find it.
 INLINE vi visit_block(Finder *finder, Form form, size_t position, Lanes present, Members members) {
-  const Group *group = &finder->group;
-  const Points *data = &group->tree->points;
-  const void *block = block_at(group->tree, form.dims, position);
+  const Flock *flock = &finder->flock;
+  const Points *data = &flock->tree->points;
+  const void *block = block_at(flock->tree, form.dims, position);
   const Dtype dtype = data->dtype;
   const Skip skip = finder->takes_nodes ? SKIP_NOTHING : finder->request->skip;
   const bool doubts = finder->doubts;
@@ -125,10 +125,10 @@ INLINE vi visit_block(Finder *finder, Form form, size_t position, Lanes present,
   for (; members; members &= members - 1) {
     int member = lowest_bit(members);
     BlockValues sums;
-    measure_block(form, &group->screen, block, dtype, query_of(group, form, member), 1, &sums);
+    measure_block(form, &flock->screen, block, dtype, query_of(flock, form, member), 1, &sums);
     Lanes hits = at_most(sums, finder->reaches[member].bound) & present;
     if (skip != SKIP_NOTHING) {
-      vi own = vi_set((int32_t)group->slots[member]);
+      vi own = vi_set((int32_t)flock->slots[member]);
       hits &= skip == SKIP_OWN_ROW ? occupied(vi_xor(own, rows)) : vi_lt(own, rows);
     }
     Lanes doubtful = doubts ? hits & ~at_most(sums, finder->reaches[member].sure) : 0;
@@ -141,7 +141,7 @@ INLINE vi visit_block(Finder *finder, Form form, size_t position, Lanes present,
 }
 
 INLINE void visit_leaf(Finder *finder, Form form, Node leaf, Members members) {
-  const Tree *tree = finder->group.tree;
+  const Tree *tree = finder->flock.tree;
   size_t end = end_position(tree, leaf);
   for (size_t position = first_position(tree, leaf); position < end; position += BLOCK) {
     vi finders = visit_block(finder, form, position, first_lanes(end - position), members);
@@ -156,10 +156,10 @@ INLINE void visit_leaf(Finder *finder, Form form, Node leaf, Members members) {
   }
 }
 
-INLINE void walk_group(Finder *finder, Form form) {
+INLINE void walk_flock(Finder *finder, Form form) {
   Node node;
   Members members;
-  for (group_start(&finder->group, form); group_next(&finder->group, &node, &members);)
+  for (flock_start(&finder->flock, form); flock_next(&finder->flock, &node, &members);)
     if (!node.level)
       visit_leaf(finder, form, node, members);
     else if (finder->takes_nodes)
@@ -170,7 +170,7 @@ INLINE void walk_group(Finder *finder, Form form) {
 
 // Sorts by marking the rows in a bitmap: a row's rank is then the number of marks before it.
 static void write_by_marks(Finder *finder, int32_t *ids, int32_t *finders) {
-  const Points *data = &finder->group.tree->points;
+  const Points *data = &finder->flock.tree->points;
   const int32_t *rows = data->rows, *positions = finder->positions;
   size_t found = finder->found, words = data->count / WORD_BITS + 1;
   uint32_t *marks = memset(finder->words, 0, words * sizeof *marks);
@@ -190,11 +190,11 @@ static void write_by_marks(Finder *finder, int32_t *ids, int32_t *finders) {
   }
 }
 
-// Neighbouring queries find much the same points, so one sort for the group is cheaper than one
+// Neighbouring queries find much the same points, so one sort for the flock is cheaper than one
 // for each query.
 static void write_entries(Finder *finder, int32_t *ids, int32_t *finders) {
   const HitLog *log = finder->log;
-  const Points *data = &finder->group.tree->points;
+  const Points *data = &finder->flock.tree->points;
   size_t found = finder->found;
   bool by_row = log->order != BY_DISTANCE, of_rows = log->order == ROWS_ALONE;
   if (by_row && data->count / WORD_BITS < found) {
@@ -212,7 +212,7 @@ static void write_entries(Finder *finder, int32_t *ids, int32_t *finders) {
   memcpy(finders, finder->finders.rows, found * sizeof *finders);
 }
 
-static void log_group(Finder *finder) {
+static void log_flock(Finder *finder) {
   HitLog *log = finder->log;
   size_t found = finder->found, size = log->size + 1 + 2 * found;
   if (size + VI_LANES > log->capacity) { // the last vector may overhang
@@ -231,31 +231,31 @@ static void log_group(Finder *finder) {
     write_entries(finder, to, to + found);
   log->size = size;
   log->most_found = GREATER(log->most_found, found);
-  finder->group.work += found;
+  finder->flock.work += found;
 }
 
-static void search_group(Finder *finder) {
-  Group *group = &finder->group;
+static void search_flock(Finder *finder) {
+  Flock *flock = &finder->flock;
   const Request *request = finder->request;
-  for (size_t member = 0; request->indices && member < group->size; member++)
-    PREFETCH(request->indices + group->slots[member]);
+  for (size_t member = 0; request->indices && member < flock->size; member++)
+    PREFETCH(request->indices + flock->slots[member]);
   memset(finder->counts, 0, sizeof finder->counts);
   finder->found = 0;
   set_reaches(finder);
-  WITH_FORM(&group->screen, group->tree->points.dims, form, walk_group(finder, form));
+  WITH_FORM(&flock->screen, flock->tree->points.dims, form, walk_flock(finder, form));
   if (finder->log)
-    log_group(finder);
-  for (size_t member = 0; request->indices && member < group->size; member++) {
-    bool found_itself = finder->takes_nodes && meets_own_row(request, group->slots[member]);
+    log_flock(finder);
+  for (size_t member = 0; request->indices && member < flock->size; member++) {
+    bool found_itself = finder->takes_nodes && meets_own_row(request, flock->slots[member]);
     size_t count = finder->counts[member] - (found_itself && finder->radii[member] >= 0);
-    request->indices[group->slots[member]] = (intptr_t)count;
+    request->indices[flock->slots[member]] = (intptr_t)count;
   }
 }
 
 Status TARGETED(find_hits)(const Tree *tree, const Request *request, const Batch *batch,
                            size_t *next, size_t stop, HitLog *log) {
   Finder finder;
-  if (!group_open(&finder.group, tree, batch))
+  if (!flock_open(&finder.flock, tree, batch))
     return OUT_OF_MEMORY;
   finder.request = request;
   finder.log = log;
@@ -264,16 +264,16 @@ Status TARGETED(find_hits)(const Tree *tree, const Request *request, const Batch
   Status status = SUCCESS;
   finder.capacity = 0;
   finder.finders.keys = NULL;
-  for (; *next < stop && !group_is_tired(&finder.group); *next += finder.group.size) {
-    if (!group_load(&finder.group, *next, stop)) {
+  for (; *next < stop && !flock_is_tired(&finder.flock); *next += finder.flock.size) {
+    if (!flock_load(&finder.flock, *next, stop)) {
       status = INPUT_CHANGED;
       break;
     }
-    search_group(&finder);
+    search_flock(&finder);
     if (log && log->too_big)
       break;
   }
   free(finder.finders.keys);
-  group_close(&finder.group);
+  flock_close(&finder.flock);
   return status;
 }

@@ -1,17 +1,17 @@
-// Turning a log of hits into results, a group at a time.
-#include "tree/group.h"
+// Turning a log of hits into results, a flock at a time.
+#include "tree/flock.h"
 
 // Past this many axes, it pays to ask whether a member has any hit in a block before measuring it.
 enum { FEW_AXES = 4 };
 
 typedef struct {
-  Group group;
+  Flock flock;
   const Metric *metric;
   const HitTable *table;
   Order order;
   Status status;
 
-  size_t found; // by the group
+  size_t found; // by the flock
   const int32_t *ids, *finders;
   Points gathered; // those points, if distances are wanted
 
@@ -23,21 +23,21 @@ typedef struct {
 
 // Those of the 16 entries from `entry` on that the member found.
 INLINE Lanes found_by(int member, const int32_t *finders, size_t entry, size_t found) {
-  vi member_as_sign = vi_shift_left(vi_load(finders + entry), GROUP - 1 - member);
+  vi member_as_sign = vi_shift_left(vi_load(finders + entry), FLOCK - 1 - member);
   return vi_lt(member_as_sign, vi_set(0)) & first_lanes(found - entry);
 }
 
 INLINE void write_member(Writer *writer, int member, const double *distances, size_t count) {
-  if (!write_to_table(writer->table, writer->group.slots[member], writer->chosen, distances, count))
+  if (!write_to_table(writer->table, writer->flock.slots[member], writer->chosen, distances, count))
     writer->status = INPUT_CHANGED;
 }
 
 static void write_rows(Writer *writer) {
-  const Group *group = &writer->group;
+  const Flock *flock = &writer->flock;
   const size_t found = writer->found;
   const int32_t *ids = writer->ids, *finders = writer->finders;
   int32_t *rows = writer->chosen;
-  for (int member = 0; member < (int)group->size; member++) {
+  for (int member = 0; member < (int)flock->size; member++) {
     size_t count = 0;
     for (size_t entry = 0; entry < found; entry += VI_LANES) {
       Lanes hits = found_by(member, finders, entry, found);
@@ -48,9 +48,9 @@ static void write_rows(Writer *writer) {
   }
 }
 
-// Copies the points that the group found into blocks of their own.
+// Copies the points that the flock found into blocks of their own.
 INLINE void gather_found(Writer *writer, size_t dims) {
-  Points data = writer->group.tree->points;
+  Points data = writer->flock.tree->points;
   data.dims = dims;
   double *values = (double *)writer->gathered.values;
   int32_t *rows = (int32_t *)writer->gathered.rows;
@@ -64,14 +64,14 @@ INLINE void gather_found(Writer *writer, size_t dims) {
 
 // Leaves the member's sums in `distances` and their entries in `chosen`, and returns the count.
 INLINE size_t measure_hits(Writer *writer, Form form, int member) {
-  const double *query = query_of(&writer->group, form, member), *values = writer->gathered.values;
+  const double *query = query_of(&writer->flock, form, member), *values = writer->gathered.values;
   size_t count = 0;
   for (size_t entry = 0; entry < writer->found; entry += BLOCK) {
     Lanes hits = found_by(member, writer->finders, entry, writer->found);
     if (form.dims > FEW_AXES && !hits)
       continue;
     BlockValues sums;
-    measure_block(form, &writer->group.screen, values + entry * form.dims, FLOAT64, query, 1,
+    measure_block(form, &writer->flock.screen, values + entry * form.dims, FLOAT64, query, 1,
                   &sums);
     store_chosen_values(writer->distances + count, sums, hits);
     vi_store_chosen(writer->chosen + count, vi_count_from((int32_t)entry), hits);
@@ -82,10 +82,10 @@ INLINE size_t measure_hits(Writer *writer, Form form, int member) {
 
 OUTLINE void report_hits(Writer *writer, int member, size_t count) {
   const Points *points = &writer->gathered;
-  const double *query = writer->group.queries + member * points->dims;
+  const double *query = writer->flock.queries + member * points->dims;
   double *distances = writer->distances;
   int32_t *chosen = writer->chosen;
-  sums_to_distances(writer->metric, &writer->group.screen, points, query, distances, chosen, count);
+  sums_to_distances(writer->metric, &writer->flock.screen, points, query, distances, chosen, count);
   for (size_t i = 0; i < count; i++)
     chosen[i] = points->rows[chosen[i]];
   if (writer->order == BY_DISTANCE)
@@ -97,20 +97,20 @@ OUTLINE void report_hits(Writer *writer, int member, size_t count) {
 
 INLINE void write_distances(Writer *writer, Form form) {
   gather_found(writer, form.dims);
-  for (int member = 0; member < (int)writer->group.size; member++)
+  for (int member = 0; member < (int)writer->flock.size; member++)
     report_hits(writer, member, measure_hits(writer, form, member));
 }
 
 // Results lie all over the table, so they are fetched early, and their cursors earlier still.
 static void place_results(Writer *writer, size_t place, size_t stop) {
   const HitTable *table = writer->table;
-  Group *group = &writer->group;
-  for (size_t i = place + GROUP; i < LESSER(place + 2 * GROUP, stop); i++)
-    PREFETCH(table->cursors + slot_of(group->batch, position_in(group->batch, i)));
-  group->size = LESSER(stop - place, GROUP);
-  for (size_t member = 0; member < group->size; member++) {
-    group->slots[member] = slot_of(group->batch, position_in(group->batch, place + member));
-    size_t start = (size_t)table->cursors[group->slots[member]];
+  Flock *flock = &writer->flock;
+  for (size_t i = place + FLOCK; i < LESSER(place + 2 * FLOCK, stop); i++)
+    PREFETCH(table->cursors + slot_of(flock->batch, position_in(flock->batch, i)));
+  flock->size = LESSER(stop - place, FLOCK);
+  for (size_t member = 0; member < flock->size; member++) {
+    flock->slots[member] = slot_of(flock->batch, position_in(flock->batch, place + member));
+    size_t start = (size_t)table->cursors[flock->slots[member]];
     prefetch_bytes(table->indices + (start << table->as_pairs), CACHE_LINE);
     if (table->distances)
       prefetch_bytes(table->distances + start, CACHE_LINE);
@@ -139,12 +139,12 @@ Status TARGETED(write_hits)(const Tree *tree, const Metric *metric, const Batch 
                             size_t start, size_t stop, const HitLog *log, const HitTable *table) {
   size_t dims = tree->points.dims;
   Writer writer = {.metric = metric, .table = table, .order = log->order};
-  Group *group = &writer.group;
-  group->screen = screen_for(metric, dims);
+  Flock *flock = &writer.flock;
+  flock->screen = screen_for(metric, dims);
   void *memory = make_room(&writer, log, dims);
-  writer.status = group_open(group, tree, batch) && memory ? SUCCESS : OUT_OF_MEMORY;
+  writer.status = flock_open(flock, tree, batch) && memory ? SUCCESS : OUT_OF_MEMORY;
   const int32_t *words = log->words;
-  for (size_t place = start; place < stop && writer.status == SUCCESS; place += GROUP) {
+  for (size_t place = start; place < stop && writer.status == SUCCESS; place += FLOCK) {
     writer.found = (size_t)words[0];
     writer.ids = words + 1;
     writer.finders = writer.ids + writer.found;
@@ -154,12 +154,12 @@ Status TARGETED(write_hits)(const Tree *tree, const Metric *metric, const Batch 
     place_results(&writer, place, stop);
     if (log->order == ROWS_ALONE)
       write_rows(&writer);
-    else if (!group_load(group, place, stop))
+    else if (!flock_load(flock, place, stop))
       writer.status = INPUT_CHANGED;
     else
-      WITH_FORM(&group->screen, dims, form, write_distances(&writer, form));
+      WITH_FORM(&flock->screen, dims, form, write_distances(&writer, form));
   }
-  group_close(group);
+  flock_close(flock);
   free(memory);
   return writer.status;
 }

@@ -1,25 +1,25 @@
 // Arranging rows in tree order, by exact median splits on sketches of the coordinates.
 //
 // A sketch is the high word of a coordinate's offset from a typical point, as an ordered integer.
-// It has float64's range and 20 bits of precision. A cell that becomes too small for that
+// It has float64's range and 20 bits of precision. A region that becomes too small for that
 // precision is sketched again around a point of its own.
 #include "sort/order.h"
 #include "tree/tree.h"
 
 enum {
-  SAMPLED_VECTORS = 32,  // the axis is chosen on this many vectors of a cell
-  LEAST_RESKETCHED = 64, // arbitrary splits of smaller cells cost a search little
-  ABREAST_DEPTH = 6,     // a cell this deep fits in the L1 cache
+  SAMPLED_VECTORS = 32,  // the axis is chosen on this many vectors of a region
+  LEAST_RESKETCHED = 64, // arbitrary splits of smaller regions cost a search little
+  ABREAST_DEPTH = 6,     // a region this deep fits in the L1 cache
   MOST_ABREAST = 1 << (ABREAST_DEPTH - 1),
 };
-// A cell this narrow, relative to its offset, has only 64 distinct sketches across it.
-#define NARROWEST_CELL 0x1p-14
+// A region this narrow, relative to its offset, has only 64 distinct sketches across it.
+#define NARROWEST_REGION 0x1p-14
 
 typedef struct {
   size_t start, count;
   int depth;
   int side;
-} Cell;
+} Region;
 
 INLINE int32_t *sketches_of(const Splitter *splitter, int side, size_t axis) {
   return splitter->sketches[side] + axis * splitter->stride;
@@ -70,23 +70,25 @@ void TARGETED(sketch_points)(const Splitter *splitter, int depth, size_t start, 
   for (size_t first = start; first < stop; first += run)
     if (splitter->source.dtype == FLOAT64)
       sketch_run(splitter, FLOAT64, depth % 2, first, LESSER(first + run, stop));
-    else
+    else if (splitter->source.dtype == FLOAT32)
       sketch_run(splitter, FLOAT32, depth % 2, first, LESSER(first + run, stop));
+    else
+      abort();
   int32_t *rows = splitter->rows[depth % 2];
   for (size_t row = start; row < stop; row++)
     rows[row] = (int32_t)row;
 }
 
-// Returns whether the cell's points differ at all.
-OUTLINE bool sketch_again(const Splitter *splitter, Cell cell) {
+// Returns whether the region's points differ at all.
+OUTLINE bool sketch_again(const Splitter *splitter, Region region) {
   const Points *source = &splitter->source;
-  const int32_t *rows = splitter->rows[cell.side] + cell.start;
-  size_t picked[3] = {rows[cell.count / 4], rows[cell.count / 2], rows[cell.count * 3 / 4]};
+  const int32_t *rows = splitter->rows[region.side] + region.start;
+  size_t picked[3] = {rows[region.count / 4], rows[region.count / 2], rows[region.count * 3 / 4]};
   bool differ = false;
   for (size_t axis = 0; axis < source->dims; axis++) {
     double origin = typical(source, picked, axis);
-    int32_t *sketches = sketches_of(splitter, cell.side, axis) + cell.start;
-    for (size_t i = 0; i < cell.count; i++) {
+    int32_t *sketches = sketches_of(splitter, region.side, axis) + region.start;
+    for (size_t i = 0; i < region.count; i++) {
       double offset =
           value_at(source->values, source->dtype, rows[i] * source->dims + axis) - origin;
       sketches[i] = sketch_of(offset);
@@ -96,7 +98,7 @@ OUTLINE bool sketch_again(const Splitter *splitter, Cell cell) {
   return differ;
 }
 
-// Of the cell's offsets on one axis, in units of `unit`.
+// Of the region's offsets on one axis, in units of `unit`.
 OUTLINE double variance_of(const int32_t *sketches, size_t count, double unit) {
   size_t step = count / (SAMPLED_VECTORS * VI_LANES) | 1;
   double first = offset_of(sketches[0]), sum = 0, squares = 0, taken = 0;
@@ -111,17 +113,18 @@ OUTLINE double variance_of(const int32_t *sketches, size_t count, double unit) {
 typedef struct {
   size_t axis;
   double spread; // along that axis
-  bool blurred;  // whether the sketches are too coarse for the cell
+  bool blurred;  // whether the sketches are too coarse for the region
 } Widest;
 
-INLINE Widest widest_axis(const Splitter *splitter, size_t dims, Cell cell) {
-  size_t step = (cell.count / (SAMPLED_VECTORS * VI_LANES) | 1) * VI_LANES;
+INLINE Widest widest_axis(const Splitter *splitter, size_t dims, Region region) {
+  size_t step = (region.count / (SAMPLED_VECTORS * VI_LANES) | 1) * VI_LANES;
   Widest widest = {0, 0, false};
   double farthest = 0;
   for (size_t axis = 0; axis < dims; axis++) {
-    const int32_t *sketches = sketches_of(splitter, cell.side, axis) + cell.start;
-    vi low = vi_blend(first_lanes(cell.count), vi_set(sketches[0]), vi_load(sketches)), high = low;
-    for (size_t i = step; i + VI_LANES <= cell.count; i += step) {
+    const int32_t *sketches = sketches_of(splitter, region.side, axis) + region.start;
+    vi low = vi_blend(first_lanes(region.count), vi_set(sketches[0]), vi_load(sketches)),
+       high = low;
+    for (size_t i = step; i + VI_LANES <= region.count; i += step) {
       low = vi_min(low, vi_load(sketches + i));
       high = vi_max(high, vi_load(sketches + i));
     }
@@ -132,16 +135,16 @@ INLINE Widest widest_axis(const Splitter *splitter, size_t dims, Cell cell) {
     widest.spread = GREATER(spread, widest.spread);
     farthest = GREATER(reach, farthest);
   }
-  widest.blurred = widest.spread <= farthest * NARROWEST_CELL;
+  widest.blurred = widest.spread <= farthest * NARROWEST_REGION;
   return widest;
 }
 
-OUTLINE size_t most_varied_axis(const Splitter *splitter, Cell cell, Widest widest) {
+OUTLINE size_t most_varied_axis(const Splitter *splitter, Region region, Widest widest) {
   size_t chosen = widest.axis;
   double greatest = 0;
   for (size_t axis = 0; axis < splitter->source.dims; axis++) {
-    const int32_t *sketches = sketches_of(splitter, cell.side, axis) + cell.start;
-    double variance = variance_of(sketches, cell.count, widest.spread);
+    const int32_t *sketches = sketches_of(splitter, region.side, axis) + region.start;
+    double variance = variance_of(sketches, region.count, widest.spread);
     if (variance > greatest) {
       greatest = variance;
       chosen = axis;
@@ -150,22 +153,22 @@ OUTLINE size_t most_varied_axis(const Splitter *splitter, Cell cell, Widest wide
   return chosen;
 }
 
-// Where a cell is split: its `left_count` lowest sketches on the axis, up to the pivot, go left.
+// Where a region is split: its `left_count` lowest sketches on the axis, up to the pivot, go left.
 typedef struct {
   size_t axis;
   int32_t pivot;
 } Cut;
 
-// Moves a cell's points to the left or the right of the other side. Both halves keep their order,
+// Moves a region's points to the left or the right of the other side. Both halves keep their order,
 // so among equal points lower rows come first. Only the rows are needed after the last split.
-INLINE void partition(const Splitter *splitter, size_t dims, Cell cell, Cut cut,
+INLINE void partition(const Splitter *splitter, size_t dims, Region region, Cut cut,
                       size_t left_count) {
-  size_t count = cell.count, stride = splitter->stride;
-  const int32_t *from = splitter->sketches[cell.side] + cell.start,
+  size_t count = region.count, stride = splitter->stride;
+  const int32_t *from = splitter->sketches[region.side] + region.start,
                 *keys = from + cut.axis * stride;
-  const int32_t *rows_from = splitter->rows[cell.side] + cell.start;
-  int32_t *to = splitter->sketches[!cell.side] + cell.start;
-  int32_t *rows_to = splitter->rows[!cell.side] + cell.start;
+  const int32_t *rows_from = splitter->rows[region.side] + region.start;
+  int32_t *to = splitter->sketches[!region.side] + region.start;
+  int32_t *rows_to = splitter->rows[!region.side] + region.start;
 
   int32_t pivot = cut.pivot;
   bool tied = count_at_most(keys, count, pivot) > left_count;
@@ -197,57 +200,59 @@ INLINE void partition(const Splitter *splitter, size_t dims, Cell cell, Cut cut,
   }
 }
 
-// Copies a cell that is not split to the other side, with its sketches if they are still needed.
-static void carry_over(const Splitter *splitter, Cell cell, bool with_sketches) {
-  size_t size = cell.count * sizeof(int32_t);
-  memcpy(splitter->rows[!cell.side] + cell.start, splitter->rows[cell.side] + cell.start, size);
+// Copies a region that is not split to the other side, with its sketches if they are still needed.
+static void carry_over(const Splitter *splitter, Region region, bool with_sketches) {
+  size_t size = region.count * sizeof(int32_t);
+  memcpy(splitter->rows[!region.side] + region.start, splitter->rows[region.side] + region.start,
+         size);
   for (size_t axis = 0; with_sketches && axis < splitter->source.dims; axis++)
-    memcpy(sketches_of(splitter, !cell.side, axis) + cell.start,
-           sketches_of(splitter, cell.side, axis) + cell.start, size);
+    memcpy(sketches_of(splitter, !region.side, axis) + region.start,
+           sketches_of(splitter, region.side, axis) + region.start, size);
 }
 
-// Returns false if the cell's points are all equal.
-INLINE bool choose_axis(const Splitter *splitter, size_t dims, Cell cell, size_t *axis) {
-  Widest widest = widest_axis(splitter, dims, cell);
+// Returns false if the region's points are all equal.
+INLINE bool choose_axis(const Splitter *splitter, size_t dims, Region region, size_t *axis) {
+  Widest widest = widest_axis(splitter, dims, region);
   bool differ = true;
-  if (RARELY(widest.blurred && cell.count >= LEAST_RESKETCHED)) {
-    differ = sketch_again(splitter, cell);
-    widest = widest_axis(splitter, splitter->source.dims, cell);
+  if (RARELY(widest.blurred && region.count >= LEAST_RESKETCHED)) {
+    differ = sketch_again(splitter, region);
+    widest = widest_axis(splitter, splitter->source.dims, region);
   }
   *axis = splitter->rule == WIDEST_SPREAD ? widest.axis
-          : splitter->rule == CYCLE       ? (size_t)cell.depth % dims
-                                          : most_varied_axis(splitter, cell, widest);
+          : splitter->rule == CYCLE       ? (size_t)region.depth % dims
+                                          : most_varied_axis(splitter, region, widest);
   return differ;
 }
 
-// Splits each cell of `depth` in positions [start, stop), of which there are MOST_ABREAST at most.
-// Each step is done for all of them before the next, since within one small cell every step waits
-// on the last. Returns false if the points of each cell are all equal.
+// Splits each region of `depth` in positions [start, stop), of which there are MOST_ABREAST at
+// most. Each step is done for all of them before the next, since within one small region every step
+// waits on the last. Returns false if the points of each region are all equal.
 INLINE bool split_abreast(const Splitter *splitter, size_t dims, int depth, size_t start,
                           size_t stop) {
   size_t half = splitter->leaf_size << (depth - 1), count = 0;
-  Cell cells[MOST_ABREAST];
+  Region regions[MOST_ABREAST];
   Cut cuts[MOST_ABREAST];
   bool differ = false;
   for (; start < stop; start += 2 * half) {
-    Cell cell = cells[count] = (Cell){start, LESSER(2 * half, stop - start), depth, depth % 2};
-    if (cell.count > half) {
-      differ |= choose_axis(splitter, dims, cell, &cuts[count++].axis);
+    Region region = regions[count] =
+        (Region){start, LESSER(2 * half, stop - start), depth, depth % 2};
+    if (region.count > half) {
+      differ |= choose_axis(splitter, dims, region, &cuts[count++].axis);
     } else {
-      carry_over(splitter, cell, true);
+      carry_over(splitter, region, true);
       differ = true;
     }
   }
   for (size_t i = 0; i < count; i++) {
-    const int32_t *keys = sketches_of(splitter, cells[i].side, cuts[i].axis) + cells[i].start;
-    int32_t *scratch = splitter->sketches[!cells[i].side] + cells[i].start;
-    cuts[i].pivot = select_word(keys, cells[i].count, half - 1, scratch);
+    const int32_t *keys = sketches_of(splitter, regions[i].side, cuts[i].axis) + regions[i].start;
+    int32_t *scratch = splitter->sketches[!regions[i].side] + regions[i].start;
+    cuts[i].pivot = select_word(keys, regions[i].count, half - 1, scratch);
   }
   for (size_t i = 0; i < count; i++)
     if (depth == 1)
-      partition(splitter, 0, cells[i], cuts[i], half);
+      partition(splitter, 0, regions[i], cuts[i], half);
     else
-      partition(splitter, dims, cells[i], cuts[i], half);
+      partition(splitter, dims, regions[i], cuts[i], half);
   return differ;
 }
 
@@ -258,25 +263,25 @@ static bool split_level(const Splitter *splitter, int depth, size_t start, size_
                      : split_abreast(splitter, dims, depth, start, stop);
 }
 
-static void split_cell(const Splitter *splitter, size_t start, int depth, int last_depth) {
+static void split_region(const Splitter *splitter, size_t start, int depth, int last_depth) {
   if (depth == last_depth || start >= splitter->source.count)
     return;
   size_t half = splitter->leaf_size << (depth - 1);
   size_t stop = LESSER(start + 2 * half, splitter->source.count);
   if (!split_level(splitter, depth, start, stop) && last_depth == 0) {
     if (depth % 2 == 0) // any order of equal points will do, but it must end on side 0
-      carry_over(splitter, (Cell){start, stop - start, depth - 1, 1}, false);
+      carry_over(splitter, (Region){start, stop - start, depth - 1, 1}, false);
   } else if (depth <= ABREAST_DEPTH) {
     while (--depth > last_depth)
       split_level(splitter, depth, start, stop);
   } else {
-    split_cell(splitter, start, depth - 1, last_depth);
-    split_cell(splitter, start + half, depth - 1, last_depth);
+    split_region(splitter, start, depth - 1, last_depth);
+    split_region(splitter, start + half, depth - 1, last_depth);
   }
 }
 
-void TARGETED(split_cells)(const Splitter *splitter, int depth, int last_depth, size_t start,
-                           size_t stop) {
-  for (size_t cell = start; cell < stop; cell++)
-    split_cell(splitter, cell * (splitter->leaf_size << depth), depth, last_depth);
+void TARGETED(split_regions)(const Splitter *splitter, int depth, int last_depth, size_t start,
+                             size_t stop) {
+  for (size_t region = start; region < stop; region++)
+    split_region(splitter, region * (splitter->leaf_size << depth), depth, last_depth);
 }

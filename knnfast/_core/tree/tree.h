@@ -65,11 +65,11 @@ typedef struct {
   int32_t *rows[2];     // [side][position]. The result is on side 0
 } Splitter;
 
-// A *cell* of depth h is a run of leaf_size * 2^h positions, and is on side h % 2.
-// Sketches positions [start, stop) of the cell that holds every point.
+// A *region* of depth h is a run of leaf_size * 2^h positions, and is on side h % 2.
+// Sketches positions [start, stop) of the region that holds every point.
 KERNEL(void, sketch_points, (const Splitter *splitter, int depth, size_t start, size_t stop));
-// Splits cells [start, stop) of `depth` down to cells of `last_depth`.
-KERNEL(void, split_cells,
+// Splits regions [start, stop) of `depth` down to regions of `last_depth`.
+KERNEL(void, split_regions,
        (const Splitter *splitter, int depth, int last_depth, size_t start, size_t stop));
 
 // Copies in the points under nodes [start, stop) of level 1, given `points.rows`, with their boxes.

@@ -44,7 +44,7 @@ typedef struct {
   BlockValues sums[MOST_BLOCKS];
   int32_t words[TAGS + VI_LANES];
   int32_t positions[MOST_BLOCKS]; // of each block's first point
-} Gathered;
+} Haul;
 
 typedef struct {
   double bound; // -1 once the query is left
@@ -57,7 +57,7 @@ typedef struct {
 struct Wave {
   vd paths[MAX_HEIGHT][WAVE]; // the sums to the children of each node on the way home, by level
   int32_t minima[WAVE][MOST_MINIMA];
-  Gathered gathered[WAVE];
+  Haul haul[WAVE];
   Member members[WAVE];
   size_t count;
   uint32_t left;
@@ -76,7 +76,8 @@ struct Wave {
 };
 
 Wave *wave_open(const Tree *tree, const Batch *batch, Collector *collector) {
-  if (collector->request->goal != NEAREST || collector->wanted > MOST_WANTED ||
+  bool readable = batch->queries.dtype == FLOAT64 || batch->queries.dtype == FLOAT32;
+  if (!readable || collector->request->goal != NEAREST || collector->wanted > MOST_WANTED ||
       collector->screen.fidelity != EXACT_SUMS || !tree->points.count)
     return NULL;
   size_t dims = tree->points.dims, share = (size_t)64 << LESSER(GREATER(dims, 3) - 2, 6);
@@ -316,7 +317,7 @@ INLINE void gather(Wave *wave, Form form, Visits visits) {
       size_t query = query_of(visits.items[i]);
       prefetch_ahead(wave, form.dims, visits, i, 0);
       Member *member = &wave->members[query];
-      Gathered *gathered = &wave->gathered[query];
+      Haul *haul = &wave->haul[query];
       const int32_t *rows = wave->tree.points.rows + position;
       BlockValues sums;
       Lanes chosen = measure(wave, form, query, position, &sums);
@@ -327,10 +328,10 @@ INLINE void gather(Wave *wave, Form form, Visits visits) {
       vi least = vi_set(member->least_word);
       vi steps = vi_sub(vi_max(vi_load_high_words((const int64_t *)&sums), least), least);
       vi words = vi_and(vi_shift_left(steps, WORD_SHIFT), vi_set(-TAGS));
-      vi_store_chosen(gathered->words + member->count,
+      vi_store_chosen(haul->words + member->count,
                       vi_or(words, vi_count_from((int32_t)block * BLOCK)), chosen);
-      gathered->sums[block] = sums;
-      gathered->positions[block] = (int32_t)position;
+      haul->sums[block] = sums;
+      haul->positions[block] = (int32_t)position;
       member->count += count_bits(chosen);
       member->blocks = block + (chosen != 0);
       if (RARELY(member->blocks == MOST_BLOCKS)) {
@@ -363,8 +364,8 @@ INLINE size_t run_wave(Wave *wave, Form form, size_t place) {
   return (visits.count + wave->count) * (wave->tree.leaf_size / BLOCK);
 }
 
-INLINE int32_t position_of(const Gathered *gathered, size_t tag) {
-  return gathered->positions[tag / BLOCK] + (int32_t)(tag % BLOCK);
+INLINE int32_t position_of(const Haul *haul, size_t tag) {
+  return haul->positions[tag / BLOCK] + (int32_t)(tag % BLOCK);
 }
 
 // Words that are two steps apart have sums more than the margin apart, unless those are tiny.
@@ -372,7 +373,7 @@ INLINE bool steps_are_too_fine(const Member *member) { return member->bound < SM
 
 // Sorts the words, with INT32_MAX after the last. Where one untied word is all that is wanted, the
 // others are dropped.
-INLINE void sort_gathered(const Wave *wave, Member *member, int32_t *words) {
+INLINE void sort_haul(const Wave *wave, Member *member, int32_t *words) {
   size_t count = member->count;
   if (wave->wanted == 1 && count && count <= VI_LANES && !steps_are_too_fine(member)) {
     vi all = vi_blend(first_lanes(count), vi_set(INT32_MAX), vi_load(words));
@@ -395,12 +396,12 @@ INLINE bool report(const Wave *wave, size_t query, bool square_root) {
   const Request *request = wave->request;
   const Points *points = &wave->tree.points;
   const Member *member = &wave->members[query];
-  const Gathered *gathered = &wave->gathered[query];
-  const double *sums = (const double *)gathered->sums;
+  const Haul *haul = &wave->haul[query];
+  const double *sums = (const double *)haul->sums;
   bool tied = steps_are_too_fine(member) && member->count > 1;
   // Untied, a query that is a row of the data finds that row first.
   size_t own = member->count && meets_own_row(request, member->slot);
-  const int32_t *words = gathered->words + own;
+  const int32_t *words = haul->words + own;
   size_t k = request->k, found = LESSER(member->count - own, k);
   tied |= own && words[0] - words[-1] < 2 * TAGS;
 
@@ -410,11 +411,11 @@ INLINE bool report(const Wave *wave, size_t query, bool square_root) {
     size_t tag = (size_t)words[rank] % TAGS;
     tied |= words[rank + 1] - words[rank] < 2 * TAGS;
     distances[rank] = square_root ? sqrt(sums[tag]) : root_of(&request->metric, sums[tag]);
-    indices[rank] = points->rows[position_of(gathered, tag)];
+    indices[rank] = points->rows[position_of(haul, tag)];
   }
   size_t first = found ? (size_t)words[0] % TAGS : 0;
   if (found && sums[first] < SMALLEST_ACCURATE_SUM)
-    distances[0] = distance_to(&request->metric, points, position_of(gathered, first),
+    distances[0] = distance_to(&request->metric, points, position_of(haul, first),
                                wave->queries + query * points->dims);
   if (member->radius < INFINITY)
     while (found && distances[found - 1] > member->radius)
@@ -429,10 +430,10 @@ INLINE bool report(const Wave *wave, size_t query, bool square_root) {
 OUTLINE bool report_by_collector(const Wave *wave, size_t query) {
   const Points *points = &wave->tree.points;
   const Member *member = &wave->members[query];
-  const Gathered *gathered = &wave->gathered[query];
+  const Haul *haul = &wave->haul[query];
   Collector *collector = wave->collector;
   // After the k-th, a gap of two steps ends the points that could be tied with it.
-  const int32_t *words = gathered->words;
+  const int32_t *words = haul->words;
   size_t count = steps_are_too_fine(member) ? member->count : LESSER(member->count, wave->wanted);
   while (count < member->count && words[count] - words[count - 1] < 2 * TAGS)
     count++;
@@ -441,7 +442,7 @@ OUTLINE bool report_by_collector(const Wave *wave, size_t query) {
     return false;
   for (size_t i = 0; i < count; i++) {
     size_t tag = (size_t)words[i] % TAGS;
-    collector_add(collector, ((const double *)gathered->sums)[tag], position_of(gathered, tag));
+    collector_add(collector, ((const double *)haul->sums)[tag], position_of(haul, tag));
   }
   return collector_finish(collector) == SUCCESS;
 }
@@ -450,7 +451,7 @@ uint32_t search_wave(Wave *wave, size_t place, size_t count, size_t *work) {
   wave->count = count;
   WITH_FORM(&wave->screen, wave->tree.points.dims, form, *work += run_wave(wave, form, place));
   for (size_t i = 0; i < count; i++)
-    sort_gathered(wave, &wave->members[i], wave->gathered[i].words);
+    sort_haul(wave, &wave->members[i], wave->haul[i].words);
   bool square_root = wave->request->metric.root == SQUARE_ROOT;
   for (size_t i = 0; i < count; i++) {
     if (wave->left >> i & 1)
