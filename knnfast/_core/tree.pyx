@@ -195,7 +195,8 @@ cdef class Tree:
                         (<float *>values)[offset + axis] = coordinate(&points, position, axis)
 
     def search(
-        self, Request request not None, Batch batch not None, HitList hits, size_t start, size_t stop
+        self, Request request not None, Batch batch not None, HitList hits, size_t start,
+        size_t stop
     ):
         """Search some of the queries. Returns where it stopped."""
         cdef CRequest own = request.c

@@ -37,8 +37,9 @@ typedef struct {
     }                                                                                              \
   } while (0)
 
+// `screen` may be NULL for a plain power.
 INLINE vd term_of(Form form, const Screen *screen, vd gaps) {
-  return vector_term(form.power, screen->p, gaps);
+  return vector_term(form.power, is_plain_power(form.power) ? 0 : screen->p, gaps);
 }
 
 INLINE vd add_terms(Form form, vd sums, vd terms) {

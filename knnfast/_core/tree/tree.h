@@ -42,7 +42,8 @@ INLINE int32_t *lowest_rows_of(const Tree *tree, int level, size_t node) {
 }
 
 INLINE const void *block_at(const Tree *tree, size_t dims, size_t position) {
-  return (const char *)tree->points.values + position * dims * dtype_size(tree->points.dtype);
+  size_t size = tree->points.dtype == FLOAT64 ? sizeof(double) : sizeof(float); // as fill.c checks
+  return (const char *)tree->points.values + position * dims * size;
 }
 
 // A tree whose points take more than this is prefetched, and its queries are put in order.
