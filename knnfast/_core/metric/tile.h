@@ -39,6 +39,8 @@ typedef struct {
 
 // `screen` may be NULL for a plain power.
 INLINE vd term_of(Form form, const Screen *screen, vd gaps) {
+  if (form.power == SQUARE) // the usual term of a form that is not constant
+    return vector_term(SQUARE, 2, gaps);
   return vector_term(form.power, is_plain_power(form.power) ? 0 : screen->p, gaps);
 }
 

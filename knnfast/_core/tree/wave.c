@@ -68,7 +68,7 @@ struct Wave {
   const Request *request;
   Collector *collector;
   Screen screen;
-  size_t wanted;
+  size_t wanted, query_bytes;
   bool uncached;
   size_t share; // of a list of visits, for each query
   Visit *lists[2];
@@ -96,6 +96,7 @@ Wave *wave_open(const Tree *tree, const Batch *batch, Collector *collector) {
   wave->screen = collector->screen;
   wave->wanted = collector->wanted;
   wave->share = share;
+  wave->query_bytes = dims * dtype_size(batch->queries.dtype);
   wave->uncached = tree->points.count * dims * dtype_size(tree->points.dtype) > CACHED_BYTES;
   wave->lists[0] = (Visit *)(wave + 1);
   wave->lists[1] = wave->lists[0] + room;
@@ -144,9 +145,9 @@ INLINE bool enlist(Wave *wave, size_t dims, size_t place) {
 }
 
 // Ordered queries and their results lie all over their arrays.
-INLINE void prefetch_for(const Wave *wave, size_t dims, size_t query, size_t place) {
+INLINE void prefetch_for(const Wave *wave, size_t query, size_t place) {
   const Batch *batch = wave->batch;
-  size_t k = wave->request->k, size = dims * dtype_size(batch->queries.dtype);
+  size_t k = wave->request->k, size = wave->query_bytes;
   prefetch_bytes(wave->request->distances + wave->members[query].slot * k, k * sizeof(double));
   prefetch_bytes(wave->request->indices + wave->members[query].slot * k, k * sizeof(intptr_t));
   size_t later = place + WAVE + query;
@@ -191,7 +192,7 @@ INLINE void descend(Wave *wave, Form form, size_t place) {
       if (level == 2 && wave->uncached)
         prefetch_node(wave, form.dims, (Node){1, *home});
       if (level == 1 && scattered)
-        prefetch_for(wave, form.dims, i, place);
+        prefetch_for(wave, i, place);
     }
 }
 
@@ -400,7 +401,7 @@ INLINE bool report(const Wave *wave, size_t query, bool square_root) {
   const double *sums = (const double *)haul->sums;
   bool tied = steps_are_too_fine(member) && member->count > 1;
   // Untied, a query that is a row of the data finds that row first.
-  size_t own = member->count && meets_own_row(request, member->slot);
+  size_t own = meets_own_row(request, member->slot) && member->count;
   const int32_t *words = haul->words + own;
   size_t k = request->k, found = LESSER(member->count - own, k);
   tied |= own && words[0] - words[-1] < 2 * TAGS;
