@@ -7,7 +7,7 @@ from knnfast._core.base import Metric, Request
 from knnfast._core.hits import HitTable
 from knnfast._core.tree import Batch, Tree
 
-GROUP_SIZE: int
+FLOCK_SIZE: int
 
 def count_hits(tree: Tree, request: Request, batch: Batch, start: int, stop: int) -> int: ...
 

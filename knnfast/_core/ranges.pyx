@@ -60,7 +60,7 @@ cdef extern from "tree/ranges.h" nogil:
     void (*read_bins_on(int))(const CHistogram *, void *) noexcept
 
 
-GROUP_SIZE = FLOCK
+FLOCK_SIZE = FLOCK
 
 
 cdef size_t find(

@@ -152,10 +152,10 @@ class TreeEngine:
 
 
 class TreeStream:
-    """Groups of close queries walk the tree together, and log what they find."""
+    """Flocks of close queries walk the tree together, and log what they find."""
 
     seconds = 2e-7  # the radius decides, and the clock corrects this
-    step = ranges.GROUP_SIZE
+    step = ranges.FLOCK_SIZE
 
     def __init__(self, tree: Tree, search: Search, batch: Batch, order: Order) -> None:
         self._tree, self._search, self._batch, self._order = tree, search, batch, order
@@ -166,7 +166,7 @@ class TreeStream:
         log = ranges.HitLog(self._tree, request, self._batch, self._order, start, stop)
         if log.stop > start:
             return log, log.stop
-        # The group found too much to log, so its queries go one by one.
+        # The flock found too much to log, so its queries go one by one.
         hits, stop = HitList(self._order), min(stop, start + self.step)
         return hits, self._tree.search(request, self._batch, hits, start, stop)
 

@@ -61,7 +61,7 @@ def test_own_rows_after_removals(algorithm):
         np.testing.assert_equal(tuple(index.knn(None, 3, mask=mask)), (distances, rows))
 
 
-def test_a_group_that_finds_too_much_to_log():
+def test_a_flock_that_finds_too_much_to_log():
     line = np.random.default_rng(0).permutation(300_000)[:, None]
     found = Index(line, algorithm="kd_tree").radius([[0], [1e9], [-1]], 1e6)
     assert found.offsets.tolist() == [0, 300_000, 300_000, 600_000]

@@ -24,7 +24,7 @@ INLINE size_t measure_plain(Form form, Root root, const Patch *patch, size_t que
   size_t step = patch->plan->query_step, points = patch->points;
   for (; point < points; point += BLOCK) {
     BlockValues sums[QUERIES_AT_ONCE];
-    measure_block(form, &patch->screen, panel + point * form.dims, FLOAT64, queries,
+    measure_block(form, &patch->margin, panel + point * form.dims, FLOAT64, queries,
                   QUERIES_AT_ONCE, sums);
     vd least = sums[0].half[0], total = least; // the total shows NaN and infinity
     UNROLL
@@ -44,11 +44,11 @@ INLINE size_t measure_plain(Form form, Root root, const Patch *patch, size_t que
 }
 
 OUTLINE size_t plain_distances(const Patch *patch, size_t query, size_t point) {
-  const Screen screen = {.power = patch->screen.power};
+  const Margin margin = {.power = patch->margin.power};
   Root root = patch->plan->metric.root;
-  if (!is_plain_power(screen.power))
+  if (!is_plain_power(margin.power))
     return point;
-  WITH_FORM(&screen, patch->plan->data.dims, form, {
+  WITH_FORM(&margin, patch->plan->data.dims, form, {
     if (root == NO_ROOT)
       point = measure_plain(form, NO_ROOT, patch, query, point);
     else if (form.power == SQUARE && root == SQUARE_ROOT)
@@ -63,7 +63,7 @@ INLINE void measure_run(Form form, const Patch *patch, size_t query, int queries
                         size_t count, double sums[][RUN]) {
   for (size_t point = 0; point < count; point += BLOCK) {
     BlockValues some[QUERIES_AT_ONCE];
-    measure_block(form, &patch->screen, patch->panel + (first + point) * form.dims, FLOAT64,
+    measure_block(form, &patch->margin, patch->panel + (first + point) * form.dims, FLOAT64,
                   patch->band + query * form.dims, queries, some);
     UNROLL
     for (int i = 0; i < 2 * queries; i++)
@@ -74,8 +74,8 @@ INLINE void measure_run(Form form, const Patch *patch, size_t query, int queries
 // `queries` is 1 or a whole group.
 OUTLINE void panel_sums(const Patch *patch, size_t query, size_t queries, size_t point,
                         size_t count, double sums[][RUN]) {
-  const Screen screen = {.power = patch->screen.power};
-  WITH_FORM(&screen, patch->plan->data.dims, form,
+  const Margin margin = {.power = patch->margin.power};
+  WITH_FORM(&margin, patch->plan->data.dims, form,
             queries == 1 ? measure_run(form, patch, query, 1, point, count, sums)
                          : measure_run(form, patch, query, QUERIES_AT_ONCE, point, count, sums));
 }

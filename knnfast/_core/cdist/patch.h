@@ -15,7 +15,7 @@ enum { RUN = 256 };
 
 typedef struct {
   const AllPairs *plan;
-  Screen screen; // only for its p: these sums are never estimates
+  Margin margin; // only for its p: these sums are never estimates
   size_t first_query, queries, first_point, points;
   const double *band;
   double *panel;

@@ -17,14 +17,14 @@ vd gathered_sums(const Patch *patch, Power power, size_t query, size_t point) {
   Gathered rows;
   gather(&rows, &source, NULL, patch->first_point + point, count);
   if (power == REAL_POWER) {
-    double sums[VD_LANES] = {0}, p = patch->screen.p;
+    double sums[VD_LANES] = {0}, p = patch->margin.p;
     EACH_AXIS(&rows, axis, points,
               add_real_powers(vd_sub(points, vd_set(values[axis])), p, count, sums));
     return vd_load(sums);
   }
   if (power == SQUARE)
     return sums_to_rows((Form){SQUARE, dims}, NULL, values, &rows, 1).half[0];
-  return sums_to_rows((Form){power, dims}, &patch->screen, values, &rows, 1).half[0];
+  return sums_to_rows((Form){power, dims}, &patch->margin, values, &rows, 1).half[0];
 }
 
 // A sum shows a NaN among its terms, which saves a pass to check the points. A maximum may lose
@@ -117,7 +117,7 @@ INLINE size_t stream_any_rows(Form form, bool directions, const char *values, Dt
 OUTLINE size_t streamed_sums(const Patch *patch, size_t query, size_t point, size_t count,
                              double *sums) {
   const Points *data = &patch->plan->data;
-  Power power = patch->screen.power;
+  Power power = patch->margin.power;
   size_t row = patch->first_point + point, dims = data->dims;
   size_t after = data->count - row, spare = dims % VD_LANES ? VD_LANES : 0;
   count = LESSER(count, after - LESSER(after, spare)) / VD_LANES * VD_LANES;
@@ -147,8 +147,8 @@ bool stream_band(const Patch *patch) {
       double sums[RUN];
       size_t count = LESSER(patch->points - point, RUN);
       for (size_t i = streamed_sums(patch, query, point, count, sums); i < count; i += VD_LANES) {
-        vd some = gathered_sums(patch, patch->screen.power, query, point + i);
-        if (patch->screen.power == LARGEST)
+        vd some = gathered_sums(patch, patch->margin.power, query, point + i);
+        if (patch->margin.power == LARGEST)
           some = with_nan_of(gathered_sums(patch, ABSOLUTE, query, point + i), some);
         vd_store(sums + i, some);
       }

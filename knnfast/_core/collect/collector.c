@@ -9,7 +9,7 @@ void collector_open(Collector *collector, const Request *request, const Points *
   *collector = (Collector){
       .request = request,
       .data = data,
-      .screen = screen_for(&request->metric, data->dims),
+      .margin = margin_for(&request->metric, data->dims),
       .filtered = request->mask || request->skip == SKIP_UP_TO_OWN_ROW,
       .wanted = request->k + (request->skip == SKIP_OWN_ROW),
   };
@@ -56,11 +56,11 @@ static bool reserve(Collector *collector, size_t limit) {
 // Tightens the bound to admit no more than the points within `distance`, and returns their sum.
 static double bound_to_distance(Collector *collector, double distance) {
   const Metric *metric = &collector->request->metric;
-  const Screen *screen = &collector->screen;
-  double sum = sum_at_distance(metric, screen, distance);
-  double bound = bound_above(screen, sum);
+  const Margin *margin = &collector->margin;
+  double sum = sum_at_distance(metric, margin, distance);
+  double bound = bound_above(margin, sum);
   collector->bound = LESSER(collector->bound, bound);
-  collector->out_of_range = distance > 0 && is_out_of_range(metric, screen, sum);
+  collector->out_of_range = distance > 0 && is_out_of_range(metric, margin, sum);
   return sum;
 }
 
@@ -76,14 +76,14 @@ static void restart(Collector *collector) {
   } else if (collector->radius < INFINITY) {
     double sum = bound_to_distance(collector, collector->radius);
     if (goal == COUNT)
-      collector->sure_bound = bound_below(&collector->screen, sum);
+      collector->sure_bound = bound_below(&collector->margin, sum);
   }
 }
 
 Status collector_begin(Collector *collector, const double *query, size_t slot) {
   const Request *request = collector->request;
-  if (RARELY(collector->screen.fidelity == LOWER_BOUNDS))
-    collector->screen = screen_for(&request->metric, collector->data->dims);
+  if (RARELY(collector->margin.fidelity == LOWER_BOUNDS))
+    collector->margin = margin_for(&request->metric, collector->data->dims);
   if (RARELY(!are_finite(query, collector->data->dims)))
     return INPUT_CHANGED;
   collector->query = query;
@@ -94,8 +94,8 @@ Status collector_begin(Collector *collector, const double *query, size_t slot) {
   return reserve(collector, limit) ? SUCCESS : OUT_OF_MEMORY;
 }
 
-void collector_rescreen(Collector *collector) {
-  collector->screen = screen_by_largest_gap(&collector->request->metric);
+void collector_use_largest_gap(Collector *collector) {
+  collector->margin = margin_by_largest_gap(&collector->request->metric);
   restart(collector);
 }
 
@@ -117,7 +117,7 @@ static void settle(Collector *collector) {
   size_t start = collector->settled, count = collector->count;
   double *keys = collector->keys;
   int32_t *ids = collector->ids;
-  sums_to_distances(metric, &collector->screen, data, collector->query, keys + start, ids + start,
+  sums_to_distances(metric, &collector->margin, data, collector->query, keys + start, ids + start,
                     count - start);
   if (collector->radius < INFINITY)
     keep_at_most(collector, start, collector->radius);
@@ -143,13 +143,13 @@ static void cut_by_sums(Collector *collector) {
   for (size_t i = 0; i < count; i += VI_LANES)
     vi_store(collector->words + i, vi_load_high_words((const int64_t *)collector->keys + i));
   int32_t word = select_word(collector->words, count, collector->wanted - 1, collector->words);
-  double bound = bound_above_word(&collector->screen, word);
+  double bound = bound_above_word(&collector->margin, word);
   collector->bound = LESSER(collector->bound, bound);
   keep_at_most(collector, 0, collector->bound);
 }
 
 INLINE bool cuts_by_sums(const Collector *collector) {
-  return !collector->settled && collector->screen.fidelity != LOWER_BOUNDS;
+  return !collector->settled && collector->margin.fidelity != LOWER_BOUNDS;
 }
 
 static void cut_nearest(Collector *collector) {

@@ -15,7 +15,7 @@
 typedef struct {
   const Request *request;
   const Points *data;
-  Screen screen;
+  Margin margin;
   bool filtered; // whether the request hides rows
   size_t wanted; // k, and one more if the query will find itself
 
@@ -29,7 +29,8 @@ typedef struct {
   bool careful;      // once it is, the k-th best so far is...
   double kth_distance;
   int32_t kth_row;
-  bool out_of_range; // sums cannot tell these distances apart: collector_rescreen would be faster
+  bool out_of_range; // sums cannot tell these distances apart: collector_use_largest_gap would be
+                     // faster
   Status status;
 
   double *keys; // the first `settled` are distances, the rest are sums
@@ -44,7 +45,7 @@ typedef struct {
 #define collector_open TARGETED(collector_open)
 #define collector_close TARGETED(collector_close)
 #define collector_begin TARGETED(collector_begin)
-#define collector_rescreen TARGETED(collector_rescreen)
+#define collector_use_largest_gap TARGETED(collector_use_largest_gap)
 #define collector_guess TARGETED(collector_guess)
 #define collector_confirm TARGETED(collector_confirm)
 #define collector_cut TARGETED(collector_cut)
@@ -57,8 +58,8 @@ void collector_close(Collector *collector);
 // `query` must last until collector_finish. Nothing may be offered unless this succeeds.
 Status collector_begin(Collector *collector, const double *query, size_t slot);
 
-// Starts the query again, screening by the largest gap.
-void collector_rescreen(Collector *collector);
+// Starts the query again, with the margin of the largest gap.
+void collector_use_largest_gap(Collector *collector);
 
 // Bets that the k nearest have sums below `bound`, which spares the cuts on the way down to it.
 // Returns false if that is no news. Otherwise the walk must end with collector_confirm, which
@@ -89,7 +90,7 @@ INLINE Lanes admitted(const Collector *collector, vi rows, Lanes lanes) {
 }
 
 INLINE bool has_monotonic_root(const Collector *collector) {
-  return collector->screen.fidelity == EXACT_SUMS && is_quick_root(collector->request->metric.root);
+  return collector->margin.fidelity == EXACT_SUMS && is_quick_root(collector->request->metric.root);
 }
 
 // Of the lanes whose rows are `higher` than a careful collector's k-th best, those that lose to it
@@ -118,7 +119,7 @@ INLINE void collector_add(Collector *collector, double sum, int32_t position) {
   collector->ids[collector->count++] = position;
 }
 
-// Offers the points in the `present` lanes, with their sums under `collector->screen`.
+// Offers the points in the `present` lanes, with their sums under `collector->margin`.
 INLINE void collector_offer(Collector *collector, BlockValues sums, vi positions, vi rows,
                             Lanes present) {
   Lanes chosen = at_most(sums, collector->bound) & present;

@@ -65,14 +65,14 @@ double distance_to(const Metric *metric, const Points *data, size_t position, co
 //   - the tile's estimate of a real power, twice: under 2^-17 each.
 // The floor covers sums that are not accurate, and distances so small that their root rounds
 // coarsely or that the estimate of a real power overstates them.
-Screen screen_for(const Metric *metric, size_t dims) {
+Margin margin_for(const Metric *metric, size_t dims) {
   if (metric->power != LARGEST && metric->p > LARGEST_SUMMED_P)
-    return screen_by_largest_gap(metric);
+    return margin_by_largest_gap(metric);
   double p = metric->power == LARGEST ? 1 : metric->p;
   bool estimated = metric->power == REAL_POWER;
   double error = estimated ? 0x1p-14 : 0x1p-40 * GREATER(p, 1);
   double floor = p < 1 ? pow(0x1p-1000, p) + SMALLEST_ACCURATE_SUM : SMALLEST_ACCURATE_SUM;
-  return (Screen){
+  return (Margin){
       .power = metric->power,
       .p = p,
       .periods = metric->periods,
@@ -83,8 +83,8 @@ Screen screen_for(const Metric *metric, size_t dims) {
 }
 
 // A root of a single term can round below the gap it came from, by up to 2^-43 / p.
-Screen screen_by_largest_gap(const Metric *metric) {
-  return (Screen){
+Margin margin_by_largest_gap(const Metric *metric) {
+  return (Margin){
       .power = LARGEST,
       .p = 1,
       .periods = metric->periods,
@@ -94,9 +94,9 @@ Screen screen_by_largest_gap(const Metric *metric) {
   };
 }
 
-double sum_at_distance(const Metric *metric, const Screen *screen, double distance) {
+double sum_at_distance(const Metric *metric, const Margin *margin, double distance) {
   // An arc is no shorter than its chord, so the largest gap bounds it too.
-  if (screen->fidelity == LOWER_BOUNDS)
+  if (margin->fidelity == LOWER_BOUNDS)
     return distance;
   switch (metric->root) {
   case NO_ROOT:

@@ -1,4 +1,4 @@
-// The one distance, and the bounds that a sum may be screened against.
+// The one distance, and the bounds that a sum may be compared with.
 //
 // A distance is the root of a sum of terms, added in float64 from the first axis to the last.
 // Walkers and collectors work on sums, and take the root only of what they keep.
@@ -15,8 +15,8 @@
 
 #define distance_to TARGETED(distance_to)
 #define root_of TARGETED(root_of)
-#define screen_for TARGETED(screen_for)
-#define screen_by_largest_gap TARGETED(screen_by_largest_gap)
+#define margin_for TARGETED(margin_for)
+#define margin_by_largest_gap TARGETED(margin_by_largest_gap)
 #define sum_at_distance TARGETED(sum_at_distance)
 
 // The distance from a stored point to a query, by scalar code that is right at any scale.
@@ -67,32 +67,32 @@ typedef enum {
   LOWER_BOUNDS,   // of the distance, by any amount
 } Fidelity;
 
-// The sums that the tile computes for a search, and the margin that covers their rounding.
+// The sums that the tile computes for a search, and the slack that covers their rounding.
 typedef struct {
   Power power;
   double p;
   const double *periods;
   Fidelity fidelity;
   double slack, floor;
-} Screen;
+} Margin;
 
-Screen screen_for(const Metric *metric, size_t dims);
+Margin margin_for(const Metric *metric, size_t dims);
 
 // No Lp distance is less than the largest gap, and that neither overflows nor underflows. It is
-// the screen for when sums do.
-Screen screen_by_largest_gap(const Metric *metric);
+// the margin for when sums do.
+Margin margin_by_largest_gap(const Metric *metric);
 
-// The screen's sum for a point at this distance, to within the margin.
-double sum_at_distance(const Metric *metric, const Screen *screen, double distance);
+// The sum for a point at this distance, to within the margin.
+double sum_at_distance(const Metric *metric, const Margin *margin, double distance);
 
-// Replaces the screen's sums from the query to the points at some positions with their distances.
+// Replaces the sums from the query to the points at some positions with their distances.
 // It may spoil the rest of the last vector.
-INLINE void sums_to_distances(const Metric *metric, const Screen *screen, const Points *data,
+INLINE void sums_to_distances(const Metric *metric, const Margin *margin, const Points *data,
                               const double *query, double *values, const int32_t *positions,
                               size_t count) {
   for (size_t i = 0; i < count; i += VD_LANES) {
     Lanes present = first_lanes(count - i) & ALL_VD_LANES, doubtful = present;
-    if (screen->fidelity == EXACT_SUMS) {
+    if (margin->fidelity == EXACT_SUMS) {
       vd sums = vd_blend(present, vd_set(1), vd_load(values + i));
       doubtful = needing_rescue(metric, sums);
       vd_store(values + i, roots_of(metric, sums, present));
@@ -105,24 +105,24 @@ INLINE void sums_to_distances(const Metric *metric, const Screen *screen, const 
 }
 
 // A point whose sum is above this is strictly farther than every point whose sum is at most `sum`.
-INLINE double bound_above(const Screen *screen, double sum) {
-  return sum < LARGEST_TRUSTED_SUM ? (sum + screen->floor) * screen->slack : INFINITY;
+INLINE double bound_above(const Margin *margin, double sum) {
+  return sum < LARGEST_TRUSTED_SUM ? (sum + margin->floor) * margin->slack : INFINITY;
 }
 
 // The same for every sum whose upper 32 bits are at most `word`.
-INLINE double bound_above_word(const Screen *screen, int32_t word) {
-  return bound_above(screen, double_of((uint64_t)(word + 1) << 32));
+INLINE double bound_above_word(const Margin *margin, int32_t word) {
+  return bound_above(margin, double_of((uint64_t)(word + 1) << 32));
 }
 
 // A point whose sum is at most this is strictly nearer than a point whose sum is `sum`.
-INLINE double bound_below(const Screen *screen, double sum) {
-  if (screen->fidelity == LOWER_BOUNDS)
+INLINE double bound_below(const Margin *margin, double sum) {
+  if (margin->fidelity == LOWER_BOUNDS)
     return -1;
-  return LESSER(sum, LARGEST_TRUSTED_SUM) / screen->slack - screen->floor;
+  return LESSER(sum, LARGEST_TRUSTED_SUM) / margin->slack - margin->floor;
 }
 
-// Whether sums near this one fail to tell distances apart, so that the largest gap screens better.
-INLINE bool is_out_of_range(const Metric *metric, const Screen *screen, double sum) {
-  return rescues(metric) && screen->fidelity != LOWER_BOUNDS &&
-         (sum < screen->floor || (sum >= LARGEST_TRUSTED_SUM && metric->root != ARC));
+// Whether sums near this one fail to tell distances apart, so that the largest gap bounds better.
+INLINE bool is_out_of_range(const Metric *metric, const Margin *margin, double sum) {
+  return rescues(metric) && margin->fidelity != LOWER_BOUNDS &&
+         (sum < margin->floor || (sum >= LARGEST_TRUSTED_SUM && metric->root != ARC));
 }

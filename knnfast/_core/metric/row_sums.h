@@ -5,7 +5,7 @@
 #include "metric/tile.h"
 
 // The sums from one query to the first one or two halves of a block of rows.
-INLINE BlockValues sums_to_rows(Form form, const Screen *screen, const double *query,
+INLINE BlockValues sums_to_rows(Form form, const Margin *margin, const double *query,
                                 const Gathered *rows, int halves) {
   BlockValues sums = {{vd_set(0), vd_set(0)}}, axes[AXES_AT_ONCE];
   for (size_t first = 0; first < form.dims; first += AXES_AT_ONCE) {
@@ -17,7 +17,7 @@ INLINE BlockValues sums_to_rows(Form form, const Screen *screen, const double *q
       UNROLL
       for (int half = 0; half < halves; half++)
         sums.half[half] = add_terms(form, sums.half[half],
-                                    point_term(form, screen, first + i, axes[i].half[half], value));
+                                    point_term(form, margin, first + i, axes[i].half[half], value));
     }
   }
   return sums;

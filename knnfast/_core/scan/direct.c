@@ -38,10 +38,10 @@ INLINE Lanes wanted_lanes(const Party *party, size_t query, Span stripe, size_t 
 // the party's queries.
 INLINE void measure_gathered(Form form, Group *group, const Party *party, Span stripe, size_t start,
                              size_t stop, size_t first, int count) {
-  const Screen *screen = &group->collectors->screen;
+  const Margin *margin = &group->collectors->margin;
   for (size_t position = start; position < stop; position += BLOCK) {
     BlockValues sums[QUERIES_AT_ONCE];
-    measure_block(form, screen, group->blocks + (position - start) * form.dims, FLOAT64,
+    measure_block(form, margin, group->blocks + (position - start) * form.dims, FLOAT64,
                   party->queries + first * form.dims, count, sums);
     if (!first && !passes_check(group, sums[0]))
       return;
@@ -71,16 +71,16 @@ static void measure_alone(Group *group, Collector *collector, Span span, size_t 
                           Lanes present) {
   if (!present)
     return;
-  const Screen *screen = &collector->screen;
+  const Margin *margin = &collector->margin;
   Gathered rows[2];
   BlockValues sums;
   size_t dims = group->data->points.dims;
   if (present >> VD_LANES) {
     gather_halves(rows, group->data, span.order, position, span.stop - position);
-    WITH_FORM(screen, dims, form, sums = sums_to_rows(form, screen, collector->query, rows, 2));
+    WITH_FORM(margin, dims, form, sums = sums_to_rows(form, margin, collector->query, rows, 2));
   } else {
     gather(rows, group->data, span.order, position, span.stop - position);
-    WITH_FORM(screen, dims, form, sums = sums_to_rows(form, screen, collector->query, rows, 1));
+    WITH_FORM(margin, dims, form, sums = sums_to_rows(form, margin, collector->query, rows, 1));
   }
   if (passes_check(group, sums))
     offer(collector, sums, rows_at(span, position), present);
@@ -111,8 +111,8 @@ void measure_stripe(Group *group, const Party *party, Span stripe) {
       measure_alone(group, party->collectors[0], stripe, position,
                     wanted_lanes(party, 0, stripe, position));
   else
-    WITH_FORM(&group->collectors->screen, dims, form, measure_together(form, group, party, stripe));
-  size_t cost = group->collectors->screen.power == REAL_POWER ? 16 : 1;
+    WITH_FORM(&group->collectors->margin, dims, form, measure_together(form, group, party, stripe));
+  size_t cost = group->collectors->margin.power == REAL_POWER ? 16 : 1;
   keep_going(group, (party->count + 2) * STRIPE * (dims + 4) * cost);
 }
 

@@ -1,6 +1,6 @@
 // A second screen, for one query. An *estimate* adds the terms of the one distance in the order
 // that suits a C-ordered row, which needs no transposing. It is then within dims * 2^-52 of the
-// true sum, relatively, and that is well inside the slack of the collector's own screen.
+// true sum, relatively, and that is well inside the slack of the collector's margin.
 // Float32 data is estimated in float32, with the further doubt that doubt_of allows for.
 #include <float.h>
 
@@ -129,7 +129,7 @@ void estimate_rows(Group *group, const Collector *collector, Shortlist *list, si
   WITH_DTYPE(points->dtype, dtype, {
     if (group->data->directions)
       estimate_all(squares, dtype, true, group, collector, list, stop);
-    else if (collector->screen.power == SQUARE)
+    else if (collector->margin.power == SQUARE)
       estimate_all(squares, dtype, false, group, collector, list, stop);
     else
       estimate_all(gaps, dtype, false, group, collector, list, stop);
@@ -161,15 +161,15 @@ static Doubt doubt_of(const Group *group) {
   return (Doubt){1 + rounding, group->in_floats ? dims * 0x1p-124 : 0};
 }
 
-INLINE double at_worst(const Screen *screen, Doubt doubt, double sum) {
-  return bound_above(screen, sum * doubt.factor + doubt.more);
+INLINE double at_worst(const Margin *margin, Doubt doubt, double sum) {
+  return bound_above(margin, sum * doubt.factor + doubt.more);
 }
 
 void drop_by_estimates(const Group *group, const Collector *collector, Shortlist *list,
                        int32_t *scratch) {
-  const Screen *screen = &collector->screen;
+  const Margin *margin = &collector->margin;
   Doubt doubt = doubt_of(group);
-  keep_within(list, at_worst(screen, doubt, GREATER(collector->bound, 0)));
+  keep_within(list, at_worst(margin, doubt, GREATER(collector->bound, 0)));
   list->done = 0;
   if (collector->request->goal != NEAREST || list->count <= round_up(collector->wanted, VD_LANES))
     return;
@@ -178,5 +178,5 @@ void drop_by_estimates(const Group *group, const Collector *collector, Shortlist
     return;
   double kth =
       double_of((uint64_t)(select_word(list->words, list->count, rank, scratch) + 1) << 32);
-  keep_within(list, at_worst(screen, doubt, at_worst(screen, doubt, kth)));
+  keep_within(list, at_worst(margin, doubt, at_worst(margin, doubt, kth)));
 }

@@ -87,7 +87,7 @@ static void screen_cells(Screener *screener, double *to_centres) {
     visit(screener, cell, members, count, radii);
   }
   for (size_t cell = 0; cells > 1 && cell < cells && !group->interrupted; cell++) {
-    double reach = bound_above(&group->collectors->screen, codes->cells[cell].reach);
+    double reach = bound_above(&group->collectors->margin, codes->cells[cell].reach);
     reach = norm_of_sum(codes->power, reach);
     size_t count = 0;
     for (size_t i = 0; i < group->count; i++) {

@@ -18,13 +18,13 @@ typedef struct {
   double sure, bound;
 } Reach;
 
-OUTLINE Reach reach_of(const Metric *metric, const Screen *screen, double radius) {
-  bool exact = screen->fidelity == EXACT_SUMS;
+OUTLINE Reach reach_of(const Metric *metric, const Margin *margin, double radius) {
+  bool exact = margin->fidelity == EXACT_SUMS;
   if (radius < 0 || radius == INFINITY || (exact && metric->root == NO_ROOT))
     return (Reach){radius, radius};
-  double sum = sum_at_distance(metric, screen, radius);
-  Reach reach = {bound_below(screen, sum), bound_above(screen, sum)};
-  if (!exact || metric->root != SQUARE_ROOT || reach.sure < screen->floor ||
+  double sum = sum_at_distance(metric, margin, radius);
+  Reach reach = {bound_below(margin, sum), bound_above(margin, sum)};
+  if (!exact || metric->root != SQUARE_ROOT || reach.sure < margin->floor ||
       reach.bound == INFINITY)
     return reach;
   // A square root is monotonic, so one sum is the last whose root is within the radius.
@@ -35,11 +35,11 @@ OUTLINE Reach reach_of(const Metric *metric, const Screen *screen, double radius
   return (Reach){sum, sum};
 }
 
-// The screen for searches out to this radius.
-INLINE Screen screen_within(const Metric *metric, const Screen *usual, double radius) {
+// The margin for searches out to this radius.
+INLINE Margin margin_within(const Metric *metric, const Margin *usual, double radius) {
   bool out_of_range = radius > 0 && radius < INFINITY &&
                       is_out_of_range(metric, usual, sum_at_distance(metric, usual, radius));
-  return out_of_range ? screen_by_largest_gap(metric) : *usual;
+  return out_of_range ? margin_by_largest_gap(metric) : *usual;
 }
 
 enum { MOST_WAITING = MAX_HEIGHT * FANOUT + VI_LANES };
@@ -51,7 +51,7 @@ typedef struct {
   size_t slots[FLOCK];
   double *queries;    // [member][axis]
   double *low, *high; // the box around them
-  Screen screen;
+  Margin margin;
   double bound; // the largest of the members'
   size_t work;
 
@@ -103,16 +103,16 @@ OUTLINE bool flock_load(Flock *flock, size_t place, size_t stop) {
 
 // A flock that reaches no wall of a periodic box has the same hits, with the same sums, in open
 // space: a gap across a wall is at least the gap to that wall.
-OUTLINE void flock_screen_by(Flock *flock, Screen screen, double bound) {
-  const Form form = {screen.power, flock->tree->points.dims, true};
+OUTLINE void flock_use_margin(Flock *flock, Margin margin, double bound) {
+  const Form form = {margin.power, flock->tree->points.dims, true};
   bool reaches_wall = false;
-  for (size_t axis = 0; screen.periods && axis < form.dims; axis++) {
-    double period = screen.periods[axis];
+  for (size_t axis = 0; margin.periods && axis < form.dims; axis++) {
+    double period = margin.periods[axis];
     double gap = period - GREATER(flock->high[axis], period - flock->low[axis]);
-    reaches_wall |= period && vd_le(term_of(form, &screen, vd_set(gap)), vd_set(bound));
+    reaches_wall |= period && vd_le(term_of(form, &margin, vd_set(gap)), vd_set(bound));
   }
-  flock->screen = screen;
-  flock->screen.periods = reaches_wall ? screen.periods : NULL;
+  flock->margin = margin;
+  flock->margin.periods = reaches_wall ? margin.periods : NULL;
   flock->bound = bound;
 }
 
@@ -122,7 +122,7 @@ INLINE const double *query_of(const Flock *flock, Form form, int member) {
 
 INLINE Extent sums_from_box(const Flock *flock, Form form, Node node, const double *low,
                             const double *high) {
-  return sums_to_children(flock->tree, form, &flock->screen, node, (Box){low, high},
+  return sums_to_children(flock->tree, form, &flock->margin, node, (Box){low, high},
                           LEAST_AND_GREATEST);
 }
 

@@ -21,7 +21,7 @@ typedef union {
 
 // It has one more bin than the histogram, for the pairs beyond every radius.
 typedef struct BinTable {
-  Screen screen;
+  Margin margin;
   double bound; // the largest of the bins'
   int32_t lowest_word, highest_word;
   int shift;
@@ -43,11 +43,11 @@ INLINE vi notches_of(const BinTable *table, const double *sums) {
 static void set_reaches(const Tree *tree, const Histogram *histogram) {
   BinTable *table = histogram->table;
   const Metric *metric = &histogram->metric;
-  Screen usual = screen_for(metric, tree->points.dims);
-  table->screen = screen_within(metric, &usual, histogram->radii[histogram->bins - 1]);
+  Margin usual = margin_for(metric, tree->points.dims);
+  table->margin = margin_within(metric, &usual, histogram->radii[histogram->bins - 1]);
   table->bound = -1;
   for (size_t bin = 0; bin < histogram->bins; bin++) {
-    table->reaches[bin] = reach_of(metric, &table->screen, histogram->radii[bin]);
+    table->reaches[bin] = reach_of(metric, &table->margin, histogram->radii[bin]);
     table->bound = GREATER(table->bound, table->reaches[bin].bound);
   }
   table->reaches[histogram->bins] = (Reach){INFINITY, INFINITY};
@@ -280,7 +280,7 @@ INLINE void visit_block(Binner *binner, Form form, size_t position, Lanes presen
   for (; members; members &= members - 1) {
     int member = lowest_bit(members);
     BlockValues sums;
-    measure_block(form, &flock->screen, block, dtype, query_of(flock, form, member), 1, &sums);
+    measure_block(form, &flock->margin, block, dtype, query_of(flock, form, member), 1, &sums);
     Lanes chosen = at_most(sums, flock->bound) & present &
                    vi_le(vi_set((int32_t)binner->first_wanted[member]), positions);
     store_chosen_values(binner->sums + pending, sums, chosen);
@@ -320,14 +320,14 @@ Status TARGETED(fill_bins)(const Tree *tree, const Histogram *histogram, const B
     return OUT_OF_MEMORY;
   for (; *next < stop && !flock_is_tired(flock); *next += flock->size) {
     flock_load(flock, *next, stop);
-    flock_screen_by(flock, histogram->table->screen, histogram->table->bound);
+    flock_use_margin(flock, histogram->table->margin, histogram->table->bound);
     for (size_t member = 0; member < flock->size; member++) {
       if (histogram->each_pair_once)
         binner.first_wanted[member] = *next + member + 1;
       if (histogram->query_weights)
         binner.weights[member] = histogram->query_weights[flock->slots[member]];
     }
-    WITH_FORM(&flock->screen, tree->points.dims, form, walk_flock(&binner, form));
+    WITH_FORM(&flock->margin, tree->points.dims, form, walk_flock(&binner, form));
   }
   flock_close(flock);
   return SUCCESS;

@@ -9,7 +9,7 @@ typedef struct {
   Flock flock;
   const Request *request;
   HitLog *log;
-  Screen usual_screen;
+  Margin usual_margin;
   double radii[FLOCK];
   Reach reaches[FLOCK];
   bool doubts;      // whether any reach leaves room for doubt
@@ -57,22 +57,22 @@ static void set_reaches(Finder *finder) {
   const Request *request = finder->request;
   const Metric *metric = &request->metric;
   size_t distinct = request->radius_step ? flock->size : 1;
-  Screen screen = finder->usual_screen;
+  Margin margin = finder->usual_margin;
   for (size_t member = 0; member < flock->size; member++) {
     finder->radii[member] = request->radii[flock->slots[member] * request->radius_step];
     if (member < distinct)
-      screen = screen_within(metric, &screen, finder->radii[member]);
+      margin = margin_within(metric, &margin, finder->radii[member]);
   }
   double bound = -1;
   finder->doubts = false;
   for (size_t member = 0; member < distinct; member++) {
-    Reach reach = finder->reaches[member] = reach_of(metric, &screen, finder->radii[member]);
+    Reach reach = finder->reaches[member] = reach_of(metric, &margin, finder->radii[member]);
     finder->doubts |= reach.sure != reach.bound;
     bound = GREATER(bound, reach.bound);
   }
   for (size_t member = distinct; member < flock->size; member++)
     finder->reaches[member] = finder->reaches[0];
-  flock_screen_by(flock, screen, bound);
+  flock_use_margin(flock, margin, bound);
 }
 
 INLINE void visit_node(Finder *finder, Form form, Node node, Members members, bool takes_nodes) {
@@ -125,7 +125,7 @@ INLINE vi visit_block(Finder *finder, Form form, size_t position, Lanes present,
   for (; members; members &= members - 1) {
     int member = lowest_bit(members);
     BlockValues sums;
-    measure_block(form, &flock->screen, block, dtype, query_of(flock, form, member), 1, &sums);
+    measure_block(form, &flock->margin, block, dtype, query_of(flock, form, member), 1, &sums);
     Lanes hits = at_most(sums, finder->reaches[member].bound) & present;
     if (skip != SKIP_NOTHING) {
       vi own = vi_set((int32_t)flock->slots[member]);
@@ -242,7 +242,7 @@ static void search_flock(Finder *finder) {
   memset(finder->counts, 0, sizeof finder->counts);
   finder->found = 0;
   set_reaches(finder);
-  WITH_FORM(&flock->screen, flock->tree->points.dims, form, walk_flock(finder, form));
+  WITH_FORM(&flock->margin, flock->tree->points.dims, form, walk_flock(finder, form));
   if (finder->log)
     log_flock(finder);
   for (size_t member = 0; request->indices && member < flock->size; member++) {
@@ -259,7 +259,7 @@ Status TARGETED(find_hits)(const Tree *tree, const Request *request, const Batch
     return OUT_OF_MEMORY;
   finder.request = request;
   finder.log = log;
-  finder.usual_screen = screen_for(&request->metric, tree->points.dims);
+  finder.usual_margin = margin_for(&request->metric, tree->points.dims);
   finder.takes_nodes = !log && !request->mask && request->skip != SKIP_UP_TO_OWN_ROW;
   Status status = SUCCESS;
   finder.capacity = 0;

@@ -71,7 +71,7 @@ INLINE size_t measure_hits(Writer *writer, Form form, int member) {
     if (form.dims > FEW_AXES && !hits)
       continue;
     BlockValues sums;
-    measure_block(form, &writer->flock.screen, values + entry * form.dims, FLOAT64, query, 1,
+    measure_block(form, &writer->flock.margin, values + entry * form.dims, FLOAT64, query, 1,
                   &sums);
     store_chosen_values(writer->distances + count, sums, hits);
     vi_store_chosen(writer->chosen + count, vi_count_from((int32_t)entry), hits);
@@ -85,7 +85,7 @@ OUTLINE void report_hits(Writer *writer, int member, size_t count) {
   const double *query = writer->flock.queries + member * points->dims;
   double *distances = writer->distances;
   int32_t *chosen = writer->chosen;
-  sums_to_distances(writer->metric, &writer->flock.screen, points, query, distances, chosen, count);
+  sums_to_distances(writer->metric, &writer->flock.margin, points, query, distances, chosen, count);
   for (size_t i = 0; i < count; i++)
     chosen[i] = points->rows[chosen[i]];
   if (writer->order == BY_DISTANCE)
@@ -140,7 +140,7 @@ Status TARGETED(write_hits)(const Tree *tree, const Metric *metric, const Batch 
   size_t dims = tree->points.dims;
   Writer writer = {.metric = metric, .table = table, .order = log->order};
   Flock *flock = &writer.flock;
-  flock->screen = screen_for(metric, dims);
+  flock->margin = margin_for(metric, dims);
   void *memory = make_room(&writer, log, dims);
   writer.status = flock_open(flock, tree, batch) && memory ? SUCCESS : OUT_OF_MEMORY;
   const int32_t *words = log->words;
@@ -157,7 +157,7 @@ Status TARGETED(write_hits)(const Tree *tree, const Metric *metric, const Batch 
     else if (!flock_load(flock, place, stop))
       writer.status = INPUT_CHANGED;
     else
-      WITH_FORM(&flock->screen, dims, form, write_distances(&writer, form));
+      WITH_FORM(&flock->margin, dims, form, write_distances(&writer, form));
   }
   flock_close(flock);
   free(memory);

@@ -17,7 +17,7 @@ INLINE Lanes outranked_children(const Walk *walk, Form form, const Collector *co
 
   const Metric *metric = &collector->request->metric;
   if (has_monotonic_root(collector))
-    return outranked_sums(collector, least_sums_to_children(walk, form, &collector->screen),
+    return outranked_sums(collector, least_sums_to_children(walk, form, &collector->margin),
                           higher);
 
   // Nothing is proved of other roots, so only a box that is a single point can be judged.
@@ -35,13 +35,13 @@ INLINE Lanes outranked_children(const Walk *walk, Form form, const Collector *co
 
 // Returns the count of blocks measured. It gives up once the collector is out of range.
 INLINE size_t walk_alone(const Tree *tree, Form form, Collector *collector) {
-  const Screen *screen = &collector->screen;
+  const Margin *margin = &collector->margin;
   const double *query = collector->query;
   size_t blocks = 0;
   vd pending[MAX_HEIGHT + 1];
   Walk walk = {.tree = tree, .low = query, .high = query, .pending = pending};
   Node child;
-  for (walk_start(&walk, form, screen); walk_next(&walk, collector->bound, &child);) {
+  for (walk_start(&walk, form, margin); walk_next(&walk, collector->bound, &child);) {
     if (RARELY(collector->careful)) {
       if (collector->out_of_range)
         break;
@@ -51,13 +51,13 @@ INLINE size_t walk_alone(const Tree *tree, Form form, Collector *collector) {
         continue;
     }
     if (child.level) {
-      walk_enter(&walk, form, screen, child);
+      walk_enter(&walk, form, margin, child);
       continue;
     }
     size_t end = end_position(tree, child);
     for (size_t position = first_position(tree, child); position < end; position += BLOCK) {
       BlockValues sums;
-      measure_block(form, screen, block_at(tree, form.dims, position), tree->points.dtype, query, 1,
+      measure_block(form, margin, block_at(tree, form.dims, position), tree->points.dtype, query, 1,
                     &sums);
       vi rows = vi_load(tree->points.rows + position);
       Lanes present = first_lanes(end - position);
@@ -131,8 +131,8 @@ static Status search_alone(Searcher *searcher, size_t place) {
     return status;
   for (bool guessing = collector_guess(collector, searcher->guess);; guessing = false) {
     if (RARELY(collector->out_of_range))
-      collector_rescreen(collector);
-    WITH_FORM(&collector->screen, dims, form, searcher->work += walk_alone(tree, form, collector));
+      collector_use_largest_gap(collector);
+    WITH_FORM(&collector->margin, dims, form, searcher->work += walk_alone(tree, form, collector));
     if ((!guessing || collector_confirm(collector)) && !collector->out_of_range)
       break;
   }
@@ -140,17 +140,17 @@ static Status search_alone(Searcher *searcher, size_t place) {
   if (collector->careful && !collector->request->radius_step &&
       searcher->batch->queries.count > WAVE)
     remember_answer(searcher, position);
-  bool is_guide = collector->screen.fidelity != LOWER_BOUNDS && collector->bound > 0;
+  bool is_guide = collector->margin.fidelity != LOWER_BOUNDS && collector->bound > 0;
   searcher->guess = is_guide ? collector->bound * searcher->guess_factor : INFINITY;
   return collector_finish(collector);
 }
 
 // A query's neighbour in the order has about as many points within the same distance. This much
 // more room makes it likely that k are. In many dimensions, a loose start costs more than cuts do.
-static double guess_factor(const Request *request, const Screen *screen, size_t dims) {
+static double guess_factor(const Request *request, const Margin *margin, size_t dims) {
   if (request->goal != NEAREST || request->k < LEAST_GUESSED_K || dims > 5)
     return INFINITY;
-  return pow(1 + 4 / sqrt((double)request->k), screen->p / (double)dims);
+  return pow(1 + 4 / sqrt((double)request->k), margin->p / (double)dims);
 }
 
 Status TARGETED(search_tree)(const Tree *tree, const Request *request, const Batch *batch,
@@ -162,7 +162,7 @@ Status TARGETED(search_tree)(const Tree *tree, const Request *request, const Bat
   Searcher searcher = {.tree = tree, .batch = batch, .query = query, .guess = INFINITY};
   Collector *collector = &searcher.collector;
   collector_open(collector, request, &tree->points);
-  searcher.guess_factor = guess_factor(request, &collector->screen, dims);
+  searcher.guess_factor = guess_factor(request, &collector->margin, dims);
   Wave *wave = stop - place >= SMALLEST_WAVE ? wave_open(tree, batch, collector) : NULL;
 
   Status status = SUCCESS;

@@ -65,43 +65,43 @@ typedef enum { LEAST_FROM_POINT, LEAST, LEAST_AND_GREATEST } BoxSums;
 
 // The least (low) and greatest (high) sums from a box to each child of a node. An absent child is
 // infinitely far.
-INLINE Extent sums_to_children(const Tree *tree, Form form, const Screen *screen, Node node,
+INLINE Extent sums_to_children(const Tree *tree, Form form, const Margin *margin, Node node,
                                Box box, BoxSums wanted) {
   const double *boxes = boxes_of(tree, form.dims, node.level, node.number);
   Extent sums = {vd_set(0), vd_set(0)};
   for (size_t axis = 0; axis < form.dims; axis++) {
     Extent children = extents_of_children(boxes, axis);
     Extent own = {vd_set(box.low[axis]), vd_set(box.high[axis])};
-    vd least = wanted == LEAST_FROM_POINT ? least_term_from(form, screen, axis, children, own.low)
-                                          : least_term(form, screen, axis, children, own);
+    vd least = wanted == LEAST_FROM_POINT ? least_term_from(form, margin, axis, children, own.low)
+                                          : least_term(form, margin, axis, children, own);
     sums.low = axis ? add_terms(form, sums.low, least) : least;
     if (wanted == LEAST_AND_GREATEST) {
-      vd greatest = greatest_term(form, screen, axis, children, own);
+      vd greatest = greatest_term(form, margin, axis, children, own);
       sums.high = axis ? add_terms(form, sums.high, greatest) : greatest;
     }
   }
   return sums;
 }
 
-INLINE vd least_sums_to_children(const Walk *walk, Form form, const Screen *screen) {
-  return sums_to_children(walk->tree, form, screen, walk->node, (Box){walk->low, walk->high}, LEAST)
+INLINE vd least_sums_to_children(const Walk *walk, Form form, const Margin *margin) {
+  return sums_to_children(walk->tree, form, margin, walk->node, (Box){walk->low, walk->high}, LEAST)
       .low;
 }
 
-INLINE void walk_to(Walk *walk, Form form, const Screen *screen, Node node) {
+INLINE void walk_to(Walk *walk, Form form, const Margin *margin, Node node) {
   walk->node = node;
-  vd sums = least_sums_to_children(walk, form, screen);
+  vd sums = least_sums_to_children(walk, form, margin);
   walk->keys = keys_of(sums, lane_numbers(), FANOUT - 1);
   walk->keys = vd_blend(children_of(walk->tree, node), vd_set(INFINITY), walk->keys);
 }
 
-INLINE void walk_start(Walk *walk, Form form, const Screen *screen) {
-  walk_to(walk, form, screen, (Node){walk->tree->height, 0});
+INLINE void walk_start(Walk *walk, Form form, const Margin *margin) {
+  walk_to(walk, form, margin, (Node){walk->tree->height, 0});
 }
 
-INLINE void walk_enter(Walk *walk, Form form, const Screen *screen, Node child) {
+INLINE void walk_enter(Walk *walk, Form form, const Margin *margin, Node child) {
   walk->pending[walk->node.level] = walk->keys;
-  walk_to(walk, form, screen, child);
+  walk_to(walk, form, margin, child);
 }
 
 // Passes over those children of the current node.

@@ -67,7 +67,7 @@ struct Wave {
   const Batch *batch;
   const Request *request;
   Collector *collector;
-  Screen screen;
+  Margin margin;
   size_t wanted, query_bytes;
   bool uncached;
   size_t share; // of a list of visits, for each query
@@ -78,7 +78,7 @@ struct Wave {
 Wave *wave_open(const Tree *tree, const Batch *batch, Collector *collector) {
   bool readable = batch->queries.dtype == FLOAT64 || batch->queries.dtype == FLOAT32;
   if (!readable || collector->request->goal != NEAREST || collector->wanted > MOST_WANTED ||
-      collector->screen.fidelity != EXACT_SUMS || !tree->points.count)
+      collector->margin.fidelity != EXACT_SUMS || !tree->points.count)
     return NULL;
   size_t dims = tree->points.dims, share = (size_t)64 << LESSER(GREATER(dims, 3) - 2, 6);
   // A call must stay short however wide the leaves are.
@@ -93,7 +93,7 @@ Wave *wave_open(const Tree *tree, const Batch *batch, Collector *collector) {
   wave->batch = batch;
   wave->request = collector->request;
   wave->collector = collector;
-  wave->screen = collector->screen;
+  wave->margin = collector->margin;
   wave->wanted = collector->wanted;
   wave->share = share;
   wave->query_bytes = dims * dtype_size(batch->queries.dtype);
@@ -138,7 +138,7 @@ INLINE bool enlist(Wave *wave, size_t dims, size_t place) {
       wave->members[i].bound = -1;
     else if (radius < INFINITY)
       wave->members[i].bound =
-          bound_above(&wave->screen, sum_at_distance(&request->metric, &wave->screen, radius));
+          bound_above(&wave->margin, sum_at_distance(&request->metric, &wave->margin, radius));
   }
   wave->left = 0;
   return are_finite(wave->queries, wave->count * dims);
@@ -175,7 +175,7 @@ INLINE void prefetch_ahead(const Wave *wave, size_t dims, Visits visits, size_t 
 
 INLINE vd sums_from_query(const Wave *wave, Form form, size_t query, Node node) {
   const double *point = wave->queries + query * form.dims;
-  return sums_to_children(&wave->tree, form, &wave->screen, node, (Box){point, point},
+  return sums_to_children(&wave->tree, form, &wave->margin, node, (Box){point, point},
                           LEAST_FROM_POINT)
       .low;
 }
@@ -218,7 +218,7 @@ INLINE Visits leaves_near_home(Wave *wave) {
 INLINE Lanes measure(const Wave *wave, Form form, size_t query, size_t position,
                      BlockValues *sums) {
   const Points *points = &wave->tree.points;
-  measure_block(form, &wave->screen, block_at(&wave->tree, form.dims, position), points->dtype,
+  measure_block(form, &wave->margin, block_at(&wave->tree, form.dims, position), points->dtype,
                 wave->queries + query * form.dims, 1, sums);
   return first_lanes(points->count - position);
 }
@@ -257,7 +257,7 @@ INLINE void tighten(Wave *wave, Form form, Visits visits, size_t vectors) {
     } else {
       word = vi_least(vi_load(minima));
     }
-    double bound = bound_above_word(&wave->screen, word);
+    double bound = bound_above_word(&wave->margin, word);
     wave->members[i].bound = LESSER(wave->members[i].bound, bound);
   }
 }
@@ -450,7 +450,7 @@ OUTLINE bool report_by_collector(const Wave *wave, size_t query) {
 
 uint32_t search_wave(Wave *wave, size_t place, size_t count, size_t *work) {
   wave->count = count;
-  WITH_FORM(&wave->screen, wave->tree.points.dims, form, *work += run_wave(wave, form, place));
+  WITH_FORM(&wave->margin, wave->tree.points.dims, form, *work += run_wave(wave, form, place));
   for (size_t i = 0; i < count; i++)
     sort_haul(wave, &wave->members[i], wave->haul[i].words);
   bool square_root = wave->request->metric.root == SQUARE_ROOT;
