@@ -24,6 +24,7 @@ CODE_TILE = "bytetile/code_tile"
 # Each binding, and patterns for the kernels that it links.
 MODULES = {
     "base": ["metric/points"],
+    "bonds": [],
     "containers": [],
     "hits": [],
     "labels": [],

@@ -17,6 +17,7 @@ from knnfast._base import simd as _simd  # noqa: F401  (applies KNNFAST_SIMD)
 from knnfast._cdist import cdist
 from knnfast._index import Index, load
 from knnfast._knn import knn
+from knnfast._neighbor_list import NeighborList, neighbor_list
 from knnfast._results import MISSING, Hits, Neighbors
 from knnfast._select import Selection, select_k
 from knnfast._version import __version__
@@ -28,6 +29,7 @@ __all__ = [
     "Hits",
     "Index",
     "KDTree",
+    "NeighborList",
     "Neighbors",
     "Selection",
     "__version__",
@@ -39,6 +41,7 @@ __all__ = [
     "edit",
     "knn",
     "load",
+    "neighbor_list",
     "regress",
     "select_k",
 ]

@@ -19,7 +19,7 @@ PYTHON_LAYERS = [
     "_engines",
     "_parts",
     "_saving",
-    "_index _knn _cdist _select",
+    "_index _knn _cdist _select _neighbor_list",
     "learn",
     "spatial neighbors dask",
     "cli",

@@ -15,6 +15,7 @@ from knnfast.reference._learn import (
     edit,
     regress,
 )
+from knnfast.reference._neighbor_list import neighbor_list
 from knnfast.reference._search import MISSING, box, count, knn, pairs, radius, select_k
 
 __all__ = [
@@ -30,6 +31,7 @@ __all__ = [
     "distance",
     "edit",
     "knn",
+    "neighbor_list",
     "pairs",
     "radius",
     "regress",
