@@ -26,6 +26,7 @@ MODULES = {
     "base": ["metric/points"],
     "bonds": [],
     "containers": [],
+    "density": ["density/*", "metric/*"],
     "hits": [],
     "labels": [],
     "merge": [],

@@ -55,8 +55,10 @@ def test_neighbor_list(race, threads, workload, contender):
         return knnfast.neighbor_list(positions, cell, r, half=half), None
 
     def by_vesin():
-        owner = vesin.NeighborList(r, full_list=not half, n_threads=threads)
-        return owner.compute(positions, cell, True, "ijSdD", copy=False), owner
+        owner = vesin.NeighborList(cutoff=r, full_list=not half, n_threads=threads)
+        return owner.compute(
+            points=positions, box=cell, periodic=True, quantities="ijSdD", copy=False
+        ), owner
 
     vesin = None if contender == OURS else pytest.importorskip("vesin")
     search = ours if contender == OURS else by_vesin

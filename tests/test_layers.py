@@ -31,6 +31,7 @@ C_LAYERS = [
     "sort",
     "collect",
     "tree",
+    "density",
     "bytetile",
     "scan",
     "cdist",

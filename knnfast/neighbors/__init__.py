@@ -13,6 +13,7 @@ except ModuleNotFoundError as error:
         'knnfast.neighbors needs scikit-learn: pip install "knnfast[sklearn]"', name=error.name
     ) from error
 
+from knnfast.neighbors._density import KernelDensity
 from knnfast.neighbors._supervised import (
     KNeighborsClassifier,
     KNeighborsRegressor,
@@ -35,6 +36,7 @@ __all__ = [
     "KNeighborsClassifier",
     "KNeighborsRegressor",
     "KNeighborsTransformer",
+    "KernelDensity",
     "LocalOutlierFactor",
     "NearestNeighbors",
     "RadiusNeighborsClassifier",

@@ -1,4 +1,4 @@
-"""scikit-learn's two trees, for queries only."""
+"""scikit-learn's two trees."""
 
 from functools import cached_property
 from typing import Any, ClassVar
@@ -7,9 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn import neighbors
 
-from knnfast._base.checks import as_count
+from knnfast._base.checks import as_choice, as_count, as_floats, as_radii
+from knnfast._base.kernels import SHAPES, Kernel
 from knnfast._base.lenient import TimeUnits, as_rounded_data, as_rounded_queries, count_spans
 from knnfast._index import Index
+from knnfast._parts.density import Density
 from knnfast.neighbors._conventions import count_within, find_within, index_options, split_by_query
 
 
@@ -19,6 +21,7 @@ class Tree:
     valid_metrics: ClassVar[list[str]]
     _original: ClassVar[Any]
     _time_units: TimeUnits | None = None
+    sample_weight: NDArray[np.float64] | None = None
 
     def __init__(
         self,
@@ -32,13 +35,17 @@ class Tree:
         options = index_options(metric, kwargs) if metric in self.valid_metrics else None
         self._index: Index | None = None
         points, self._time_units = as_rounded_data(X, "X")
+        if sample_weight is not None:
+            self.sample_weight = as_floats(sample_weight, "sample_weight", len(points), "row")
         if options is None:
             self._fallback = self._original(points, leaf_size, metric, sample_weight, **kwargs)
         else:
             self._index = Index(points, **options)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "data"}
+        return {
+            name: value for name, value in vars(self).items() if name not in ("data", "_density")
+        }
 
     @cached_property
     def data(self) -> NDArray[np.float64]:
@@ -47,6 +54,19 @@ class Tree:
         points = np.asarray(holder.data, np.float64).view()
         points.flags.writeable = False
         return points
+
+    @property
+    def sum_weight(self) -> float:
+        """The total weight of the points."""
+        return float(len(self.data) if self.sample_weight is None else self.sample_weight.sum())
+
+    @cached_property
+    def _density(self) -> Density:
+        assert self._index is not None
+        weights = self.sample_weight
+        if weights is not None and not (np.isfinite(weights) & (weights >= 0)).all():
+            raise ValueError("sample_weight must be finite and not negative for a density")
+        return Density(self._index.data, self._index._store.settings.metric, weights)
 
     def query(
         self,
@@ -94,6 +114,37 @@ class Tree:
         rows = split_by_query(found.indices, found.offsets)
         return (rows, split_by_query(found.distances, found.offsets)) if return_distance else rows
 
+    def kernel_density(
+        self,
+        X: ArrayLike,
+        h: float,
+        kernel: str = "gaussian",
+        atol: float = 0,
+        rtol: float = 1e-8,
+        breadth_first: bool = True,
+        return_log: bool = False,
+    ) -> Any:
+        """Add up a kernel of bandwidth ``h`` on each point, to within ``atol + rtol * result``.
+
+        The sum is not divided by the number of points. ``breadth_first`` has no effect.
+        """
+        queries = as_rounded_queries(X, "X", self._time_units)
+        if self._index is None:
+            options = (kernel, atol, rtol, breadth_first, return_log)
+            return self._fallback.kernel_density(queries, h, *options)
+        if not 0 < (bandwidth := float(count_spans(h, "h", self._time_units))) < np.inf:
+            raise ValueError(f"h must be above 0 and finite, but is {h}")
+        asked = Kernel(
+            shape=as_choice(kernel, "kernel", tuple(SHAPES)),
+            bandwidth=bandwidth,
+            absolute=float(as_radii(atol, "atol", 1)),
+            relative=float(as_radii(rtol, "rtol", 1)),
+        )
+        flat = queries.reshape(-1, queries.shape[-1]) if queries.ndim > 2 else queries
+        _, search, _ = self._index._search(flat, np.inf, None, None)
+        logarithms = self._density.logarithms(search, asked).reshape(queries.shape[:-1])
+        return logarithms if return_log else np.exp(logarithms)
+
     def _as_batch(self, X: ArrayLike) -> NDArray[Any]:
         array = as_rounded_queries(X, "X", self._time_units)
         if array.ndim != 2:
@@ -104,9 +155,7 @@ class Tree:
 
 
 class KDTree(Tree):
-    """`sklearn.neighbors.KDTree`, with ``query``, ``query_radius`` and ``data`` only.
-
-    ``leaf_size`` and ``sample_weight`` are accepted and have no effect.
+    """`sklearn.neighbors.KDTree`, searching with knnfast. ``leaf_size`` has no effect.
 
     Examples
     --------
@@ -119,7 +168,7 @@ class KDTree(Tree):
 
 
 class BallTree(Tree):
-    """`sklearn.neighbors.BallTree`, with ``query``, ``query_radius`` and ``data`` only.
+    """`sklearn.neighbors.BallTree`, searching with knnfast.
 
     The Lp metrics and haversine run on knnfast, and the others on scikit-learn's tree.
 

@@ -5,6 +5,7 @@ written to be read: it is slow, and it trusts its input. Any sequence of rows go
 come out.
 """
 
+from knnfast.reference._density import log_density
 from knnfast.reference._distance import cdist, distance
 from knnfast.reference._kdtree import KDTree
 from knnfast.reference._learn import (
@@ -31,6 +32,7 @@ __all__ = [
     "distance",
     "edit",
     "knn",
+    "log_density",
     "neighbor_list",
     "pairs",
     "radius",

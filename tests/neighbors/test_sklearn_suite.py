@@ -8,7 +8,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from knnfast import neighbors
 from tests.peer_swap import run_peer_tests
 
-MODULES = ["test_neighbors", "test_graph", "test_neighbors_pipeline", "test_lof"]
+MODULES = ["test_neighbors", "test_graph", "test_neighbors_pipeline", "test_lof", "test_kde"]
 
 
 def test_installed_test_files(tmp_path):
@@ -19,7 +19,7 @@ def test_installed_test_files(tmp_path):
         tmp_path,
     )
     release = tuple(map(int, sklearn.__version__.split(".")[:2]))
-    assert outcomes["passed"] >= (656 if release >= (1, 9) else 636)  # older ones have fewer tests
+    assert outcomes["passed"] >= (700 if release >= (1, 9) else 680)  # older ones have fewer tests
 
 
 @parametrize_with_checks(
@@ -31,6 +31,7 @@ def test_installed_test_files(tmp_path):
         neighbors.RadiusNeighborsClassifier(),
         neighbors.RadiusNeighborsRegressor(),
         neighbors.RadiusNeighborsTransformer(),
+        neighbors.KernelDensity(),
         neighbors.LocalOutlierFactor(),
         neighbors.LocalOutlierFactor(novelty=True),
     ]
