@@ -1,6 +1,7 @@
 """Distances between every pair of rows."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ def cdist(
     p: float | None = None,
     out: NDArray[np.float64] | None = None,
     workers: int | None = None,
+    **params: Any,
 ) -> NDArray[np.float64]:
     """Measure the distance from each row of ``a`` to each row of ``b``.
 
@@ -36,8 +38,7 @@ def cdist(
         Finite points. C-ordered float64, float32, float16 and uint8 arrays are not copied. The
         columns of two data frames are matched by name, and either may have others besides.
     metric : str, optional
-        "euclidean", "sqeuclidean", "manhattan" or "cityblock", "chebyshev", "minkowski", "cosine"
-        or "haversine". The default is "euclidean", or "minkowski" if ``p`` is given.
+        As in `Index`. The default is "euclidean", or "minkowski" if ``p`` is given.
     p : float, optional
         The Minkowski exponent, above 0.
     out : ndarray of shape (m, n), optional
@@ -45,6 +46,8 @@ def cdist(
         points' values may leave it partly filled.
     workers : int, optional
         The most threads to use, as in `Index`.
+    **params
+        The metric's parameters, such as ``VI=matrix`` for "mahalanobis".
 
     Returns
     -------
@@ -63,11 +66,12 @@ def cdist(
     >>> cdist([[0, 0]], [[3, 4]], "cityblock").tolist()
     [[7.0]]
     """
-    resolved = resolve_metric(metric, p)
     if workers is not None:
         check_workers(workers)
-    if out is None and (distances := small_table(resolved, a, b)) is not None:
-        return _finite(distances) if resolved.p < 1 else distances
+    if not params:  # which need the number of columns
+        resolved = resolve_metric(metric, p)
+        if out is None and (distances := small_table(resolved, a, b)) is not None:
+            return _finite(distances) if resolved.p < 1 else distances
 
     if type(a) is not np.ndarray:
         a, b = matched_pair(a, b)
@@ -75,15 +79,22 @@ def cdist(
     (m, dims), (n, columns) = a.shape, b.shape
     if dims != columns:
         raise ValueError(f"a has {dims} columns, but b has {columns}")
+    if params:
+        resolved = resolve_metric(metric, p, dims, params=params)
     if out is None:
         require_memory(8 * m * n, "the distances", "pass fewer rows at a time, or use knn")
         out = np.empty((m, n))
     else:
         _check_out(out, a, b)
 
-    if not (m and n) or resolved.definition.check:
+    if not (m and n) or resolved.definition.check or resolved.definition.fill:
         _check_values(a, b, resolved)
     if not (m and n):
+        return out
+    if fill := resolved.definition.fill:
+        convert = partial(as_points, takes_nan=resolved.definition.takes_nan)
+        a, b = a if is_ready(a) else convert(a, "a"), b if is_ready(b) else convert(b, "b")
+        fill(out, a, b, resolved, workers)
         return out
     try:
         _fill(out, a, b, resolved, workers)
@@ -134,10 +145,11 @@ def _ready(matrix: NDArray[Any], name: str, metric: Metric, workers: int | None)
 
 
 def _check_values(a: NDArray[Any], b: NDArray[Any], metric: Metric) -> None:
-    step = VALUES_A_PASS // a.shape[1] + 1
+    step, takes_nan = VALUES_A_PASS // a.shape[1] + 1, metric.definition.takes_nan
     for name, matrix in ("a", a), ("b", b):
         for start in range(0, len(matrix), step):
-            check_domain(as_points(matrix[start : start + step], name, start), metric, name, start)
+            points = as_points(matrix[start : start + step], name, start, takes_nan=takes_nan)
+            check_domain(points, metric, name, start)
 
 
 def _check_out(out: object, a: NDArray[Any], b: NDArray[Any]) -> None:

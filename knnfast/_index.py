@@ -17,10 +17,9 @@ from knnfast._base.checks import (
     as_mask,
     as_matrix,
     as_queries,
-    as_radii,
     as_rows,
 )
-from knnfast._base.metrics import check_domain
+from knnfast._base.metrics import Params, check_domain
 from knnfast._base.names import column_names, matched
 from knnfast._base.threads import check_workers
 from knnfast._engines.protocol import Order, Radii, Search
@@ -46,7 +45,8 @@ class Index:
         index remembers its column names, and matches later frames and pandas Series to them.
     metric : str, optional
         "euclidean" (the default), "sqeuclidean", "manhattan" (or "cityblock"), "chebyshev",
-        "minkowski", "cosine", or "haversine" (latitude and longitude in radians).
+        "minkowski", "cosine", "haversine" (latitude and longitude in radians), or another that
+        docs/metrics.md lists.
     p : float, optional
         The Minkowski exponent, above 0. Given alone, it selects "minkowski".
     algorithm : {"auto", "kd_tree", "brute"}
@@ -60,6 +60,8 @@ class Index:
     workers : int, optional
         Threads for the build, and the default for searches. -1 means all CPUs. None means
         ``KNNFAST_NUM_THREADS``, else ``OMP_NUM_THREADS``, else all CPUs.
+    metric_params : dict, optional
+        The metric's parameters, such as ``{"VI": matrix}`` for "mahalanobis". They are copied.
 
     Examples
     --------
@@ -79,11 +81,11 @@ class Index:
         leaf_size: int | None = None,
         boxsize: ArrayLike | None = None,
         workers: int | None = None,
+        metric_params: Params | None = None,
     ) -> None:
         matrix, names = as_matrix(data, "data"), column_names(data)
-        settings = Settings(
-            matrix.shape[1], metric, p, algorithm, split, leaf_size, boxsize, workers, names
-        )
+        options = metric, p, algorithm, split, leaf_size, boxsize, workers
+        settings = Settings(matrix.shape[1], *options, names, metric_params)
         self._store = Store(settings, settings.points(matrix, "data"))
 
     def __getstate__(self) -> tuple[Fields, dict[str, Any]]:
@@ -120,6 +122,11 @@ class Index:
     def p(self) -> float:
         """The metric's Minkowski exponent."""
         return self._store.settings.metric.p
+
+    @property
+    def metric_params(self) -> dict[str, Any]:
+        """The metric's parameters. Arrays are read-only."""
+        return dict(self._store.settings.metric.definition.params)
 
     @property
     def algorithm(self) -> str:
@@ -167,7 +174,9 @@ class Index:
         array = as_array(points if names is None else matched(points, names, "points"), "points")
         if array.ndim == 0:
             raise ValueError(f"points must be a point or an array of points, but is {points!r}")
-        checked, single = as_queries(array, settings.dims, "points", private=True)
+        checked, single = as_queries(
+            array, settings.dims, "points", private=True, takes_nan=settings.takes_nan
+        )
         check_domain(checked, settings.metric, "points")
         offered = None if names or array is points else column_names(points)
         if offered and self._store.offer_names(offered) not in (None, offered):
@@ -346,7 +355,7 @@ class Index:
         mask: ArrayLike | None,
         workers: int | None,
         r_name: str = "r",
-        check_radii: Callable[[Any, str, int], Radii] = as_radii,
+        check_radii: Callable[[Any, str, int], Radii] | None = None,
     ) -> tuple[Snapshot, Search, bool]:
         """The rows to search, the checked arguments, and whether the query was one 1-D point."""
         store, settings = self._store, self._store.settings
@@ -356,6 +365,8 @@ class Index:
         else:
             points, single = settings.queries(queries)
             snapshot = store.ready or store.snapshot(len(points))
+        if check_radii is None or settings.metric.definition.is_signed:
+            check_radii = settings.radii
         radii = check_radii(r, r_name, snapshot.issued if points is None else len(points))
         shown = None if mask is None else as_mask(mask, snapshot.issued)
         return snapshot, Search(settings.metric, points, radii, shown, workers), single

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from knnfast._base.checks import VALUES_A_PASS, as_k, as_mask, as_matrix, as_radii, is_ready
+from knnfast._base.checks import VALUES_A_PASS, as_k, as_mask, as_matrix, is_ready
+from knnfast._base.metrics import Params
 from knnfast._base.names import column_names
 from knnfast._core.base import SuspectData
 from knnfast._engines.choose import best_algorithm
@@ -28,6 +29,7 @@ def knn(
     *,
     metric: str | None = None,
     p: float | None = None,
+    metric_params: Params | None = None,
     algorithm: str = "auto",
     split: str = "spread",
     leaf_size: int | None = None,
@@ -52,11 +54,15 @@ def knn(
     matrix = as_matrix(data, "data")
     rows, dims = matrix.shape
     names = None if matrix is data else column_names(data)
-    settings = Settings(dims, metric, p, algorithm, split, leaf_size, boxsize, workers, names)
+    settings = Settings(
+        dims, metric, p, algorithm, split, leaf_size, boxsize, workers, names, metric_params
+    )
     asked, single = (None, False) if queries is None else settings.queries(queries)
     count = rows if asked is None else len(asked)
     k = as_k(k, rows, asked is None)
-    radii = math.inf if max_distance is None else as_radii(max_distance, "max_distance", count)
+    radii = (
+        math.inf if max_distance is None else settings.radii(max_distance, "max_distance", count)
+    )
     shown = None if mask is None else as_mask(mask, rows)
     search = Search(settings.metric, asked, radii, shown, settings.workers)
     found = room_for_neighbors(count, k)
@@ -87,7 +93,7 @@ def _fill_from_points(
 ) -> None:
     (queries, k), metric = found.indices.shape, settings.metric
     may_scan = settings.algorithm != "kd_tree" and search.mask is None
-    if may_scan and scan_can_check(matrix, metric, queries):
+    if may_scan and not metric.definition.engine and scan_can_check(matrix, metric, queries):
         with suppress(SuspectData):  # the full check says what is wrong, if anything is
             scan = ScanEngine(matrix, metric, queries=queries, unchecked=True)
             fill_nearest(found, [Part(scan)], search)

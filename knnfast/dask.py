@@ -26,6 +26,7 @@ except ModuleNotFoundError as error:
     ) from error
 
 from knnfast._base.checks import as_k, as_mask, as_matrix, as_queries, as_radii
+from knnfast._base.metrics import Params
 from knnfast._base.names import column_names, matched
 from knnfast._engines.settings import Settings
 from knnfast._parts import shards as tasks
@@ -52,6 +53,7 @@ def knn(
     *,
     metric: str | None = None,
     p: float | None = None,
+    metric_params: Params | None = None,
     algorithm: str = "auto",
     split: str = "spread",
     leaf_size: int | None = None,
@@ -69,7 +71,7 @@ def knn(
         not copied, here or in another argument: each task reads its own part.
     queries : Dask or NumPy array, shape (m, dims) or (dims,), optional
         Without them, each row is a query and is left out of its own answer.
-    k, metric, p, algorithm, split, leaf_size, boxsize, max_distance, mask
+    k, metric, p, metric_params, algorithm, split, leaf_size, boxsize, max_distance, mask
         As in `knnfast.knn`. ``max_distance`` and ``mask`` may be Dask arrays too.
     workers : int, optional
         Threads within each task. The default is 1, as Dask runs a task on each of its threads.
@@ -92,10 +94,12 @@ def knn(
     queries = matched(queries, names)
     rows, dims = shards.shape
     threads = 1 if workers is None else workers
-    settings = Settings(dims, metric, p, algorithm, split, leaf_size, boxsize, threads, names)
+    settings = Settings(
+        dims, metric, p, algorithm, split, leaf_size, boxsize, threads, names, metric_params
+    )
     k = as_k(k, rows, queries is None)
-    blocks, single = (shards, False) if queries is None else _query_blocks(queries, dims, k)
-    radii = math.inf if max_distance is None else _radii(max_distance, blocks)
+    blocks, single = (shards, False) if queries is None else _query_blocks(queries, settings, k)
+    radii = math.inf if max_distance is None else _radii(max_distance, settings, blocks)
     shown = None if mask is None else _mask(mask, shards)
 
     token = tokenize(shards, blocks, queries is None, k, settings, radii, shown)
@@ -224,20 +228,21 @@ def _joined_columns(array: da.Array, name: str) -> da.Array:
     return array.rechunk({1: -1})
 
 
-def _query_blocks(values: ArrayLike, dims: int, k: int) -> tuple[da.Array, bool]:
+def _query_blocks(values: ArrayLike, settings: Settings, k: int) -> tuple[da.Array, bool]:
     """The queries, and whether they were one point given as a 1-D array."""
+    dims = settings.dims
     if _is_lazy(values):
         array = _lazy(values, "queries", 16 * k)
         single = as_queries(_outline(array[:0] if array.ndim == 2 else array), dims)[1]
         return _joined_columns(array[None] if single else array, "queries"), single
-    points, single = as_queries(values, dims)
+    points, single = as_queries(values, dims, takes_nan=settings.takes_nan)
     return _in_whole_rows(points, "queries", 16 * k), single
 
 
-def _radii(values: ArrayLike, blocks: da.Array) -> float | da.Array:
+def _radii(values: ArrayLike, settings: Settings, blocks: da.Array) -> float | da.Array:
     """One radius for all the queries, or one each in the queries' chunks."""
     if not _is_lazy(values):
-        radii = as_radii(values, "max_distance", len(blocks))
+        radii = settings.radii(values, "max_distance", len(blocks))
         return radii if isinstance(radii, float) else da.from_array(radii, blocks.chunks[:1], False)
     array = _lazy(values, "max_distance")
     if array.shape not in ((), (len(blocks),)):

@@ -128,7 +128,9 @@ def is_ready(array: NDArray[Any]) -> bool:
     return array.dtype in KEPT_DTYPES and flags.c_contiguous and flags.aligned
 
 
-def as_points(values: ArrayLike, name: str, first_row: int = 0, private: bool = False) -> Points:
+def as_points(
+    values: ArrayLike, name: str, first_row: int = 0, private: bool = False, takes_nan: bool = False
+) -> Points:
     """Checked points, which may be the caller's own array. Errors count from ``first_row``.
 
     ``private`` ones are copied before the check, so no other thread can spoil them after it.
@@ -146,19 +148,21 @@ def as_points(values: ArrayLike, name: str, first_row: int = 0, private: bool = 
             points[start:stop] = _exactly(array[start:stop], name, first_row + start)
         if not base.all_finite(points, start, stop):
             seen = points[start:stop].copy()  # which another thread cannot change
-            bad = ~np.isfinite(seen)
+            bad = np.isinf(seen) if takes_nan else ~np.isfinite(seen)
+            if takes_nan and not bad.any():
+                continue
             fault = "NaN" if np.isnan(seen.flat[bad.argmax()]) else "an infinite value"
             refuse_first(bad, name, fault, first_row + start)
     return points
 
 
-def check_unconverted(matrix: NDArray[Any], name: str) -> None:
+def check_unconverted(matrix: NDArray[Any], name: str, takes_nan: bool = False) -> None:
     """Raise what `as_points` would for a matrix of numbers, which is converted later in slabs."""
     step = VALUES_A_PASS // (4 * matrix.shape[1]) + 1
     for start in range(0, len(matrix), step):
         some = _exactly(matrix[start : start + step], name, start)
         if some.dtype.kind == "f" and not np.isfinite(some).all():
-            as_points(some, name, start)
+            as_points(some, name, start, takes_nan=takes_nan)
 
 
 def kept_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -209,18 +213,22 @@ def _fault_of_object(value: Any) -> str:
 
 
 def as_queries(
-    values: ArrayLike, dims: int, name: str = "queries", private: bool = False
+    values: ArrayLike,
+    dims: int,
+    name: str = "queries",
+    private: bool = False,
+    takes_nan: bool = False,
 ) -> tuple[Points, bool]:
     """Checked queries, and whether they were one point given as a 1-D array."""
     matrix, single = as_query_matrix(values, dims, name)
-    return as_points(matrix, name, private=private), single
+    return as_points(matrix, name, private=private, takes_nan=takes_nan), single
 
 
-def as_searchable(matrix: NDArray[Any], name: str) -> NDArray[Any]:
+def as_searchable(matrix: NDArray[Any], name: str, takes_nan: bool = False) -> NDArray[Any]:
     """Checked points, or a large matrix that is checked but left for a search to convert."""
     if matrix.size <= VALUES_A_PASS // 2 or matrix.dtype.kind == "O" or is_ready(matrix):
-        return as_points(matrix, name)
-    check_unconverted(as_matrix(matrix, name), name)
+        return as_points(matrix, name, takes_nan=takes_nan)
+    check_unconverted(as_matrix(matrix, name), name, takes_nan)
     return matrix
 
 
@@ -253,13 +261,15 @@ def as_floats(values: ArrayLike, name: str, length: int, each: str) -> NDArray[n
     return floats
 
 
-def as_radii(values: ArrayLike, name: str, queries: int) -> float | NDArray[np.float64]:
+def as_radii(
+    values: ArrayLike, name: str, queries: int, is_signed: bool = False
+) -> float | NDArray[np.float64]:
     """One radius for all the queries, or one each."""
     if isinstance(values, float) and values >= 0:
         return float(values)
     shared = as_array(values, name).ndim == 0
     radii = as_floats(values, name, 1 if shared else queries, "query")
-    if (radii < 0).any():
+    if not is_signed and (radii < 0).any():
         raise ValueError(f"{name} must not be negative, but is {radii.min()}")
     return float(radii[0]) if shared else radii
 

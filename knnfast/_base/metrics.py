@@ -1,9 +1,10 @@
 """A record for each metric. Nothing else in the package knows a metric by its name."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
 from numbers import Real
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,14 @@ from knnfast._core.base import Metric, place_on_sphere
 # A latitude may be past its pole by the rounding of float16. A map whose longitudes run from 0 to
 # 360 degrees may be padded by half a turn.
 LARGEST_ANGLES = np.array([math.pi / 2, 3 * math.pi]) * (1 + 2.0**-10)
+
+Params = Mapping[str, Any]
+Fill = Callable[[NDArray[np.float64], Points, Points, Metric, int | None], None]
+
+
+def as_given(_: float) -> tuple[str, str]:
+    """The formula of a metric whose own engine offers the collector finished distances."""
+    return "absolute", "as_given"
 
 
 def _lp_formula(p: float) -> tuple[str, str]:
@@ -42,6 +51,15 @@ class Definition(NamedTuple):
     directions: bool = False
     # Each also screens by whatever suits the formula.
     engines: tuple[str, ...] = ("kd_tree", "brute")
+    engine: str | None = None  # one of its own, by its name in _engines/choose.py
+    # A cdist of its own. It fills a table from two sets of checked points, given the workers.
+    fill: Fill | None = None
+    is_signed: bool = False  # whether distances, and so radii, may be negative
+    takes_nan: bool = False
+    parameters: tuple[str, ...] = ()  # the names that it takes
+    # Checks the parameters, given p and the number of columns. Returns the record that has them.
+    configure: Callable[["Definition", Params, float, int], "Definition"] | None = None
+    params: Params = MappingProxyType({})  # as checked: numbers, and read-only arrays
 
 
 def _unit_vectors(points: Points, workers: int | None) -> Points:
@@ -100,22 +118,26 @@ DEFINITIONS["cityblock"] = DEFINITIONS["manhattan"]
 
 
 def resolve_metric(
-    name: str | None, p: float | None = None, dims: int = 0, boxsize: ArrayLike | None = None
+    name: str | None,
+    p: float | None = None,
+    dims: int = 0,
+    boxsize: ArrayLike | None = None,
+    params: Params | None = None,
 ) -> Metric:
-    """The metric for points of ``dims`` columns. Only a search needs to know those."""
-    if p is None and boxsize is None and (name is None or type(name) is str):
+    """The metric for points of ``dims`` columns, which only a search and parameters need."""
+    if p is None and boxsize is None and params is None and (name is None or type(name) is str):
         return _metric_named(name, dims)
-    return _checked_metric(name, p, dims, boxsize)
+    return _checked_metric(name, p, dims, boxsize, params)
 
 
 @lru_cache
 def _metric_named(name: str | None, dims: int) -> Metric:
     """Remembered for the calls that take microseconds."""
-    return _checked_metric(name, None, dims, None)
+    return _checked_metric(name, None, dims, None, None)
 
 
 def _checked_metric(
-    name: str | None, p: float | None, dims: int, boxsize: ArrayLike | None
+    name: str | None, p: float | None, dims: int, boxsize: ArrayLike | None, params: Params | None
 ) -> Metric:
     if name is None:
         name = "euclidean" if p is None else "minkowski"
@@ -128,15 +150,29 @@ def _checked_metric(
         raise ValueError(f"p must be above 0, but is {p}")
     elif not definition.takes_p and p != definition.p:
         raise ValueError(f"p={p} conflicts with metric={name!r}; use metric='minkowski' or omit p")
+    given = {} if params is None else _known_params(params, definition)
+    if definition.configure:
+        definition = definition.configure(definition, given, float(p), dims)
     periods = None if boxsize is None else _as_periods(boxsize, definition, dims)
     return Metric(definition, float(p), dims, periods)
+
+
+def _known_params(params: Params, definition: Definition) -> Params:
+    if not isinstance(params, Mapping):
+        raise TypeError(f"metric_params must be a dict, but is {params!r}")
+    for name in params:
+        if name not in definition.parameters:
+            known = " and ".join(definition.parameters) or "none"
+            raise TypeError(f"metric={definition.name!r} has no parameter {name!r}; it has {known}")
+    return {name: value for name, value in params.items() if value is not None}
 
 
 def _as_periods(
     boxsize: ArrayLike, definition: Definition, dims: int
 ) -> NDArray[np.float64] | None:
-    if definition.place:
-        raise ValueError(f"boxsize works with the Lp metrics, not with metric={definition.name!r}")
+    if definition.place or definition.engine:
+        other = "weights" if "w" in definition.params else f"metric={definition.name!r}"
+        raise ValueError(f"boxsize works with the Lp metrics, not with {other}")
     periods = as_floats(boxsize, "boxsize", dims, "column")
     if not (np.isfinite(periods) & (periods >= 0)).all():
         raise ValueError(f"boxsize must be finite and not negative, but is {boxsize!r}")
@@ -157,6 +193,7 @@ def placed(points: Points, metric: Metric, workers: int | None) -> Points:
     if metric.periods is not None:
         return _wrapped(points, metric.periods)
     place = metric.definition.place
+    assert not metric.definition.engine, "the tree and the scan cannot measure this metric"
     return points if place is None else place(points, workers)
 
 

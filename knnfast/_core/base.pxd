@@ -29,6 +29,7 @@ cdef extern from "collect/request.h" nogil:
         size_t dims
         const double *periods
         bint directions
+        double sphere_radius
 
     ctypedef enum Goal:
         NEAREST

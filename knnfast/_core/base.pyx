@@ -176,7 +176,8 @@ cdef class Metric:
         self.c.p, self.c.dims = p, dims
         self.c.periods = <const double *>address(periods)
         self.c.directions = definition.directions
-        self.tree_takes_raw_points = definition.place is None and definition.check is None
+        self.c.sphere_radius = definition.params.get("radius", 1.0)
+        self.tree_takes_raw_points = not (definition.place or definition.check or definition.engine)
         self.scan_takes_raw_points = self.tree_takes_raw_points or definition.directions
 
 

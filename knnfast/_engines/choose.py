@@ -1,7 +1,8 @@
 """Choosing between the engines, by the cost model and by probes of the points."""
 
 import math
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -19,6 +20,9 @@ from knnfast._results import Neighbors
 ALGORITHMS = ("auto", "kd_tree", "brute")
 PROBES, PROBE_NEIGHBOURS = 32, 8
 RADIUS_PROBES = 8
+# The engines that metrics name. Each takes the points, the metric and three keywords: `workers`,
+# `queries`, and `build`, which makes the engine that was asked for from other points and a metric.
+OWN_ENGINES: dict[str, Callable[..., Engine]] = {}
 
 
 def build_engine(
@@ -36,10 +40,14 @@ def build_engine(
 
     Given a number of ``queries``, it is for that one search, and may borrow the points.
     """
+    if algorithm != "auto" and algorithm not in metric.definition.engines:
+        raise ValueError(f"algorithm={algorithm!r} does not serve metric={metric.name!r}")
+    if own := metric.definition.engine:
+        build = partial(build_engine, algorithm=algorithm, split=split, leaf_size=leaf_size)
+        build = partial(build, workers=workers, queries=queries, k=k)
+        return OWN_ENGINES[own](points, metric, workers=workers, queries=queries, build=build)
     if algorithm == "auto":
         algorithm = best_algorithm(points, metric, queries, k)
-    if algorithm not in metric.definition.engines:
-        raise ValueError(f"algorithm={algorithm!r} does not serve metric={metric.name!r}")
     engine: Engine
     if algorithm == "kd_tree":
         engine = TreeEngine(points, metric, split=split, leaf_size=leaf_size, workers=workers)
@@ -68,7 +76,7 @@ def filled_dimension(points: Points, metric: Metric) -> float:
             sample = np.nan_to_num(np.array(sample, np.float64, order="C"))
         if metric.definition.check:
             metric = resolve_metric("euclidean", dims=metric.dims)
-    if metric.p not in (1, 2):
+    if metric.p not in (1, 2) or metric.definition.engine:
         metric = resolve_metric("euclidean", dims=metric.dims, boxsize=metric.periods)
     shape = PROBES, PROBE_NEIGHBOURS + 1  # each probe finds itself
     found = Neighbors(np.empty(shape), np.empty(shape, np.intp))

@@ -28,7 +28,7 @@ class Search(NamedTuple):
     # Not yet placed. Another engine stands for its points. With None, the engine's own points are
     # the queries, and none finds itself.
     queries: "Points | Engine | None"
-    radii: Radii = math.inf  # inclusive. A negative one finds nothing
+    radii: Radii = math.inf  # inclusive. A negative one finds nothing, unless the metric is signed
     mask: Mask = None
     workers: int | None = None
     later_rows_only: bool = False  # without queries: whether a row finds only higher rows

@@ -12,17 +12,18 @@ from knnfast._base.checks import (
     as_matrix,
     as_points,
     as_query_matrix,
+    as_radii,
     as_searchable,
     is_ready,
 )
-from knnfast._base.metrics import check_domain, resolve_metric
+from knnfast._base.metrics import Params, check_domain, resolve_metric
 from knnfast._base.names import Names, matched
 from knnfast._base.threads import check_workers, run_chunks
 from knnfast._core.base import all_finite
 from knnfast._core.tree import SPLIT_RULES
 from knnfast._engines.choose import ALGORITHMS, build_engine
 from knnfast._engines.costs import USUAL_K
-from knnfast._engines.protocol import Engine
+from knnfast._engines.protocol import Engine, Radii
 
 BYTES_WORTH_THREADS = 2**24
 SECONDS_TO_READ_A_BYTE = 3e-11
@@ -42,11 +43,13 @@ class Settings:
         boxsize: ArrayLike | None = None,
         workers: int | None = None,
         names: Names | None = None,
+        metric_params: Params | None = None,
     ) -> None:
         self.dims, self.names = dims, names
         if boxsize is not None:
             boxsize = matched(boxsize, names, "boxsize")
-        self.metric = resolve_metric(metric, p, dims, boxsize)
+        self.metric = resolve_metric(metric, p, dims, boxsize, metric_params)
+        self.takes_nan = self.metric.definition.takes_nan
         self.algorithm = as_choice(algorithm, "algorithm", ALGORITHMS)
         self.split = as_choice(split, "split", SPLIT_RULES)
         self.leaf_size = None if leaf_size is None else as_count(leaf_size, "leaf_size")
@@ -62,12 +65,14 @@ class Settings:
             metric.periods,
             self.workers,
             self.names,
+            dict(metric.definition.params) or None,
         )
 
     def points(self, values: ArrayLike, name: str, first_row: int = 0) -> Points:
         """Checked points that the metric can measure."""
-        matrix = as_matrix(values, name)
-        points = matrix if self._is_fine(matrix) else as_points(matrix, name, first_row)
+        points = as_matrix(values, name)
+        if not self._is_fine(points):
+            points = as_points(points, name, first_row, takes_nan=self.takes_nan)
         check_domain(points, self.metric, name, first_row)
         return points
 
@@ -76,9 +81,12 @@ class Settings:
         if self.names:
             values = matched(values, self.names, name)
         matrix, single = as_query_matrix(values, self.dims, name)
-        queries = as_searchable(matrix, name)
+        queries = as_searchable(matrix, name, self.takes_nan)
         check_domain(queries, self.metric, name)
         return queries, single
+
+    def radii(self, values: ArrayLike, name: str, queries: int) -> Radii:
+        return as_radii(values, name, queries, self.metric.definition.is_signed)
 
     def _is_fine(self, matrix: Points) -> bool:
         """The usual outcome of the check, on threads where the matrix is large enough for them."""

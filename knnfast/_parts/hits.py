@@ -50,7 +50,7 @@ def within(parts: Parts, search: Search, queries: int, order: Order) -> Hits:
 def pairs(engine: Engine, search: Search) -> Rows:
     """The pairs of rows ``i < j`` within the radius, in order."""
     if search.mask is not None:  # a hidden row starts no pair
-        search = search._replace(radii=np.where(search.mask, search.radii, -1.0))
+        search = search._replace(radii=np.where(search.mask, search.radii, -np.inf))
     parts = [Part(engine)]
 
     def count_pairs() -> int:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from knnfast._base.checks import Points, as_mask, as_radii
+from knnfast._base.checks import Points, as_mask
 from knnfast._engines.costs import USUAL_K
 from knnfast._engines.protocol import Engine, Mask, Search
 from knnfast._engines.settings import Settings
@@ -50,7 +50,7 @@ class Shard:
         engine, settings = self.engine(), self._settings
         queries = None if block is None else settings.points(block, name, first_query)
         count = len(engine if queries is None else queries)
-        radii = as_radii(max_distance, "max_distance", count)
+        radii = settings.radii(max_distance, "max_distance", count)
         search = Search(settings.metric, queries, radii, workers=settings.workers)
         found = room_for_neighbors(count, k)
         fill_and_mark(found, [Part(engine, live=self._mask)], search)

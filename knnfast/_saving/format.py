@@ -11,14 +11,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from knnfast._base.checks import MOST_ROWS, Points, as_points
-from knnfast._base.metrics import check_domain
+from knnfast._base.metrics import Params, check_domain
 from knnfast._base.names import Names
 from knnfast._engines.protocol import Rows
 from knnfast._engines.settings import Settings
 
 Fields = Mapping[str, Any]
 
-FORMAT = 1
+FORMAT = 2
+# An index that format 1 can hold is written in it, so that older versions can open it.
+FORMAT_1_METRICS = [
+    "euclidean",
+    "sqeuclidean",
+    "manhattan",
+    "chebyshev",
+    "minkowski",
+    "cosine",
+    "haversine",
+]
 MOST_ISSUED = 2**62  # leaves room to go on issuing rows
 BETWEEN_NAMES = b"\xff"  # the UTF-8 of no name holds this byte
 
@@ -27,9 +37,12 @@ def pack(
     settings: Settings, points: Points, rows: Rows | None = None, issued: int = 0
 ) -> dict[str, Any]:
     """The fields for some points. ``rows`` and ``issued`` are needed once a row was removed."""
-    periods = settings.metric.periods
+    periods, params = settings.metric.periods, settings.metric.definition.params
+    fits_format_1 = settings.metric.name in FORMAT_1_METRICS and not params
     return {
-        "knnfast_format": FORMAT,
+        "knnfast_format": 1 if fits_format_1 else FORMAT,
+        **({} if fits_format_1 else {"metric_params": " ".join(params)}),
+        **{f"metric_{name}": np.asarray(value, np.float64) for name, value in params.items()},
         # Early, so that damage which cuts the list of fields short also loses a required one.
         **({} if settings.names is None else {"names": _encoded(settings.names)}),
         "metric": settings.metric.name,
@@ -74,10 +87,18 @@ def unpack(fields: Fields) -> tuple[Settings, Points, Rows | None, int]:
         boxsize if boxsize.any() else None,
         _field(fields, "workers", "i", 0).item() or None,
         _names(fields, len(boxsize)),
+        _params(fields),
     )
-    points = as_points(stored, "points")
+    points = as_points(stored, "points", takes_nan=settings.takes_nan)
     check_domain(points, settings.metric, "points")
     return settings, points, *_numbering(fields, len(points))
+
+
+def _params(fields: Fields) -> Params | None:
+    if fields["knnfast_format"] == 1:
+        return None
+    names = _field(fields, "metric_params", "U", 0).item().split()
+    return {name: _field(fields, f"metric_{name}", "f", None) for name in names}
 
 
 def _encoded(names: Names) -> NDArray[np.uint8]:
@@ -110,10 +131,10 @@ def _numbering(fields: Fields, size: int) -> tuple[Rows | None, int]:
     return None if issued == size else rows.astype(np.intp), issued
 
 
-def _field(fields: Fields, name: str, kinds: str, ndim: int) -> NDArray[Any]:
+def _field(fields: Fields, name: str, kinds: str, ndim: int | None) -> NDArray[Any]:
     if name not in fields:
         raise ValueError(f"{name} is missing")
     array = np.asarray(fields[name])
-    if array.dtype.kind not in kinds or array.ndim != ndim:
+    if array.dtype.kind not in kinds or ndim not in (None, array.ndim):
         raise ValueError(f"{name} cannot have dtype {array.dtype} and shape {array.shape}")
     return array

@@ -5,13 +5,14 @@ and so rounds differently.
 """
 
 import math
-from collections.abc import Iterable
-from typing import SupportsFloat
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, SupportsFloat
 
 Point = list[float]
 PointLike = Iterable[SupportsFloat]
 PointsLike = Iterable[PointLike]
 OneOrMany = SupportsFloat | Iterable[SupportsFloat]
+Params = Mapping[str, Any] | None
 
 EXPONENTS = {
     "euclidean": 2.0,
@@ -115,8 +116,28 @@ def wrap(value: float, period: float) -> float:
     return 0.0 if wrapped == period else wrapped  # a tiny negative value rounds up to the period
 
 
+def inner_product(a: Point, b: Point) -> float:
+    """Minus the dot product, and never -0. Infinities that cancel count as an overflow."""
+    total = add_up(x * y for x, y in zip(a, b, strict=True))
+    return -math.inf if math.isnan(total) else 0.0 - total
+
+
+def jaccard(a: Point, b: Point) -> float:
+    """Of the columns where either is not zero, the share where only one is. 0 if there are none."""
+    either = sum(x != 0 or y != 0 for x, y in zip(a, b, strict=True))
+    only_one = sum((x != 0) != (y != 0) for x, y in zip(a, b, strict=True))
+    return only_one / either if either else 0.0
+
+
+# The metrics that are not a norm of the gaps between two placed points.
+OWN_FORMULAS: dict[str, Callable[[Point, Point], float]] = {
+    "inner_product": inner_product,
+    "jaccard": jaccard,
+}
+
+
 def reportable(distances: list[float]) -> list[float]:
-    if math.inf in distances:
+    if math.inf in distances or -math.inf in distances:
         raise OverflowError("a distance is too large for float64; rescale the data")
     return distances
 
@@ -124,9 +145,12 @@ def reportable(distances: list[float]) -> list[float]:
 class Space:
     """A metric and its periods: where points are placed, and how far apart they then are."""
 
-    def __init__(self, metric: str | None, p: float | None, boxsize: OneOrMany | None) -> None:
-        self.metric = metric or "minkowski"
-        self.p = EXPONENTS[self.metric] if p is None else float(p)
+    def __init__(
+        self, metric: str | None, p: float | None, boxsize: OneOrMany | None, params: Params = None
+    ) -> None:
+        self.metric, self.params = metric or "minkowski", params or {}
+        self.formula = OWN_FORMULAS.get(self.metric)
+        self.p = float(p or (2 if self.formula else EXPONENTS[self.metric]))
         self.boxsize = 0.0 if boxsize is None else boxsize
 
     def periods(self, point: Point) -> list[float]:
@@ -144,6 +168,8 @@ class Space:
 
     def between(self, a: Point, b: Point) -> float:
         """The distance between two placed points, or infinity if float64 cannot hold it."""
+        if self.formula:
+            return self.formula(a, b)
         gaps = []
         for x, y, period in zip(a, b, self.periods(a), strict=True):
             gap = abs(x - y)
@@ -163,6 +189,7 @@ def distance(
     metric: str | None = None,
     p: float | None = None,
     boxsize: OneOrMany | None = None,
+    metric_params: Params = None,
 ) -> float:
     """Measure the distance between two points.
 
@@ -173,12 +200,12 @@ def distance(
     >>> distance([1, 1], [9, 2], "manhattan", boxsize=10)
     3.0
     """
-    space = Space(metric, p, boxsize)
+    space = Space(metric, p, boxsize, metric_params)
     return reportable([space.between(space.place(a), space.place(b))])[0]
 
 
 def cdist(
-    a: PointsLike, b: PointsLike, metric: str | None = None, p: float | None = None
+    a: PointsLike, b: PointsLike, metric: str | None = None, p: float | None = None, **params: Any
 ) -> list[list[float]]:
     """Measure the distance from each row of ``a`` to each row of ``b``.
 
@@ -187,6 +214,6 @@ def cdist(
     >>> cdist([[0, 0]], [[3, 4], [0, 1]])
     [[5.0, 1.0]]
     """
-    space = Space(metric, p, None)
+    space = Space(metric, p, None, params)
     rows, columns = [space.place(x) for x in a], [space.place(y) for y in b]
     return [reportable([space.between(x, y) for y in columns]) for x in rows]

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from knnfast.reference._distance import (
     OneOrMany,
+    Params,
     PointsLike,
     Space,
     floats,
@@ -36,7 +37,7 @@ def ranked_hits(
             is_own_row = queries is None and row == number
             if not is_own_row and (mask is None or mask[row]):
                 hits.append((space.between(point, origin), row))
-        rankings.append(sorted(hits))
+        rankings.append(sorted(hit for hit in hits if not math.isnan(hit[0])))
     return rankings
 
 
@@ -82,6 +83,7 @@ def knn(
     *,
     metric: str | None = None,
     p: float | None = None,
+    metric_params: Params = None,
     boxsize: OneOrMany | None = None,
     max_distance: OneOrMany | None = None,
     mask: Mask = None,
@@ -95,7 +97,7 @@ def knn(
     >>> knn([[0], [2], [4]], [[3]], k=2)
     ([[1.0, 1.0]], [[1, 2]])
     """
-    rankings = ranked_hits(Space(metric, p, boxsize), data, queries, mask)
+    rankings = ranked_hits(Space(metric, p, boxsize, metric_params), data, queries, mask)
     if max_distance is not None:
         rankings = hits_within(rankings, max_distance)
     return first_k(rankings, k)
@@ -108,6 +110,7 @@ def radius(
     *,
     metric: str | None = None,
     p: float | None = None,
+    metric_params: Params = None,
     boxsize: OneOrMany | None = None,
     mask: Mask = None,
 ) -> tuple[list[int], list[int], list[float]]:
@@ -119,7 +122,9 @@ def radius(
     ([0, 1, 3], [0, 1, 2], [0.0, 1.0, 1.0])
     """
     offsets, indices, distances = [0], [], []
-    for hits in hits_within(ranked_hits(Space(metric, p, boxsize), data, queries, mask), r):
+    for hits in hits_within(
+        ranked_hits(Space(metric, p, boxsize, metric_params), data, queries, mask), r
+    ):
         for distance, row in hits:
             indices.append(row)
             distances.append(distance)
@@ -134,6 +139,7 @@ def count(
     *,
     metric: str | None = None,
     p: float | None = None,
+    metric_params: Params = None,
     boxsize: OneOrMany | None = None,
     mask: Mask = None,
 ) -> list[int]:
@@ -144,7 +150,7 @@ def count(
     >>> count([[0], [2], [4]], None, 2)
     [1, 2, 1]
     """
-    rankings = ranked_hits(Space(metric, p, boxsize), data, queries, mask)
+    rankings = ranked_hits(Space(metric, p, boxsize, metric_params), data, queries, mask)
     return [len(hits) for hits in hits_within(rankings, r)]
 
 
@@ -154,6 +160,7 @@ def pairs(
     *,
     metric: str | None = None,
     p: float | None = None,
+    metric_params: Params = None,
     boxsize: OneOrMany | None = None,
     mask: Mask = None,
 ) -> list[list[int]]:
@@ -164,7 +171,7 @@ def pairs(
     >>> pairs([[0], [2], [4]], 2)
     [[0, 1], [1, 2]]
     """
-    rankings = ranked_hits(Space(metric, p, boxsize), data, None, mask)
+    rankings = ranked_hits(Space(metric, p, boxsize, metric_params), data, None, mask)
     found = []
     for i, hits in enumerate(hits_within(rankings, r)):
         if mask is None or mask[i]:

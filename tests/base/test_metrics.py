@@ -7,11 +7,11 @@ import knnfast
 from knnfast._base.metrics import DEFINITIONS, Definition, resolve_metric
 from knnfast._engines.protocol import Search
 from knnfast._engines.tree import TreeEngine
-from knnfast.reference._distance import EXPONENTS
+from knnfast.reference._distance import EXPONENTS, OWN_FORMULAS
 
 
 def test_every_metric_has_a_twin_in_the_reference():
-    assert DEFINITIONS.keys() == EXPONENTS.keys()
+    assert DEFINITIONS.keys() <= EXPONENTS.keys() | OWN_FORMULAS.keys()
 
 
 @pytest.mark.parametrize("algorithm", ["kd_tree", "brute"])

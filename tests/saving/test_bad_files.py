@@ -88,7 +88,7 @@ def test_a_missing_or_misshapen_field(load, name):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"knnfast_format": 2, "points": b"new"}, "format 2.*upgrade knnfast"),
+        ({"knnfast_format": 3, "points": b"new"}, "format 3.*upgrade knnfast"),
         ({"knnfast_format": 0}, "no format 0"),
         ({"metric": "hamming"}, "metric must be one of"),
         ({"metric": 3}, "metric cannot have dtype"),
@@ -173,7 +173,7 @@ def test_high_row_numbers_take_no_memory(load):
 
 
 def test_a_pickle_of_a_newer_format():
-    with mock.patch.object(format_module, "FORMAT", 2):
+    with mock.patch.multiple(format_module, FORMAT=3, FORMAT_1_METRICS=[]):
         newer = pickle.dumps(Index([[0]]))
-    with pytest.raises(ValueError, match=r"cannot unpickle.*format 2.*upgrade knnfast"):
+    with pytest.raises(ValueError, match=r"cannot unpickle.*format 3.*upgrade knnfast"):
         pickle.loads(newer)

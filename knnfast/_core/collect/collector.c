@@ -5,13 +5,19 @@ enum { HEADROOM = 3 * BLOCK };
 // How many doubtful points COUNT and WITHIN put by before they settle them.
 enum { SETTLE_EVERY = 256 };
 
+INLINE bool is_as_given(const Collector *collector) {
+  return collector->request->metric.root == AS_GIVEN;
+}
+
 void collector_open(Collector *collector, const Request *request, const Points *data) {
+  bool hides_own_row = request->skip == SKIP_OWN_ROW && request->metric.root == AS_GIVEN;
   *collector = (Collector){
       .request = request,
       .data = data,
       .margin = margin_for(&request->metric, data->dims),
-      .filtered = request->mask || request->skip == SKIP_UP_TO_OWN_ROW,
-      .wanted = request->k + (request->skip == SKIP_OWN_ROW),
+      .filtered = request->mask || request->skip == SKIP_UP_TO_OWN_ROW || hides_own_row,
+      .hides_own_row = hides_own_row,
+      .wanted = request->k + (request->skip == SKIP_OWN_ROW && !hides_own_row),
   };
 }
 
@@ -71,7 +77,7 @@ static void restart(Collector *collector) {
   collector->careful = collector->out_of_range = false;
   collector->bound = collector->sure_bound = INFINITY;
   collector->status = SUCCESS;
-  if (collector->radius < 0) {
+  if (collector->radius < 0 && !is_as_given(collector)) {
     collector->bound = collector->sure_bound = -1;
   } else if (collector->radius < INFINITY) {
     double sum = bound_to_distance(collector, collector->radius);
@@ -84,7 +90,7 @@ Status collector_begin(Collector *collector, const double *query, size_t slot) {
   const Request *request = collector->request;
   if (RARELY(collector->margin.fidelity == LOWER_BOUNDS))
     collector->margin = margin_for(&request->metric, collector->data->dims);
-  if (RARELY(!are_finite(query, collector->data->dims)))
+  if (!is_as_given(collector) && RARELY(!are_finite(query, collector->data->dims)))
     return INPUT_CHANGED;
   collector->query = query;
   collector->slot = slot;
@@ -117,8 +123,9 @@ static void settle(Collector *collector) {
   size_t start = collector->settled, count = collector->count;
   double *keys = collector->keys;
   int32_t *ids = collector->ids;
-  sums_to_distances(metric, &collector->margin, data, collector->query, keys + start, ids + start,
-                    count - start);
+  if (!is_as_given(collector))
+    sums_to_distances(metric, &collector->margin, data, collector->query, keys + start, ids + start,
+                      count - start);
   if (collector->radius < INFINITY)
     keep_at_most(collector, start, collector->radius);
   count = collector->settled = collector->count;
@@ -127,9 +134,20 @@ static void settle(Collector *collector) {
       ids[i] = data->rows[ids[i]];
 }
 
+// Gives negative keys the order of integers, and undoes that when called again.
+static void flip_negative_keys(Collector *collector) {
+  int64_t *keys = (int64_t *)collector->keys;
+  for (size_t i = 0, count = collector->count; i < count; i++)
+    keys[i] ^= keys[i] < 0 ? INT64_MAX : 0;
+}
+
 INLINE void sort_settled(Collector *collector) {
   Pairs pairs = {(int64_t *)collector->keys, collector->ids};
+  if (is_as_given(collector))
+    flip_negative_keys(collector);
   sort_pairs(pairs, collector->count, collector->spare, collector->words);
+  if (is_as_given(collector))
+    flip_negative_keys(collector);
 }
 
 static void keep_nearest(Collector *collector) {
@@ -140,10 +158,15 @@ static void keep_nearest(Collector *collector) {
 
 static void cut_by_sums(Collector *collector) {
   size_t count = collector->count;
+  int32_t *words = collector->words;
   for (size_t i = 0; i < count; i += VI_LANES)
-    vi_store(collector->words + i, vi_load_high_words((const int64_t *)collector->keys + i));
-  int32_t word = select_word(collector->words, count, collector->wanted - 1, collector->words);
-  double bound = bound_above_word(&collector->margin, word);
+    vi_store(words + i, vi_load_high_words((const int64_t *)collector->keys + i));
+  if (is_as_given(collector))
+    for (size_t i = 0; i < count; i++)
+      words[i] ^= words[i] < 0 ? INT32_MAX : 0;
+  int32_t word = select_word(words, count, collector->wanted - 1, words);
+  double bound = word < 0 ? double_of((uint64_t)(word ^ INT32_MAX) << 32)
+                          : bound_above_word(&collector->margin, word);
   collector->bound = LESSER(collector->bound, bound);
   keep_at_most(collector, 0, collector->bound);
 }
@@ -185,7 +208,7 @@ static void cut_within(Collector *collector) {
   }
   collector->status = list->overfull ? SUCCESS : OUT_OF_MEMORY;
   collector->count = collector->settled = 0;
-  collector->bound = -1;
+  collector->bound = is_as_given(collector) ? -INFINITY : -1;
 }
 
 void collector_cut(Collector *collector) {
@@ -252,7 +275,8 @@ static Status finish_nearest(Collector *collector) {
     distances[rank] = INFINITY;
     indices[rank] = MISSING;
   }
-  return found && keys[found - 1] == INFINITY ? DISTANCE_OVERFLOW : SUCCESS;
+  bool overflowed = found && (keys[found - 1] == INFINITY || keys[0] == -INFINITY);
+  return overflowed ? DISTANCE_OVERFLOW : SUCCESS;
 }
 
 static Status finish_count(Collector *collector) {

@@ -16,8 +16,9 @@ typedef struct {
   const Request *request;
   const Points *data;
   Margin margin;
-  bool filtered; // whether the request hides rows
-  size_t wanted; // k, and one more if the query will find itself
+  bool filtered;      // whether the request hides rows
+  bool hides_own_row; // as it is offered, where it may be at any distance
+  size_t wanted;      // k, and one more if the query will find itself
 
   const double *query;
   size_t slot;
@@ -86,6 +87,10 @@ INLINE Lanes unmasked(const Request *request, vi rows, Lanes lanes) {
 INLINE Lanes admitted(const Collector *collector, vi rows, Lanes lanes) {
   if (collector->request->skip == SKIP_UP_TO_OWN_ROW)
     lanes &= vi_lt(vi_set((int32_t)collector->slot), rows);
+  if (collector->hides_own_row) {
+    vi own = vi_set((int32_t)collector->slot);
+    lanes &= vi_lt(own, rows) | vi_lt(rows, own);
+  }
   return unmasked(collector->request, rows, lanes);
 }
 

@@ -19,7 +19,7 @@ typedef struct {
   Goal goal;
   Metric metric;
   size_t k;
-  const double *radii; // inclusive. A negative one finds nothing
+  const double *radii; // inclusive. A negative one finds nothing, unless the root is AS_GIVEN
   size_t radius_step;  // 0 if one radius serves every slot
   const uint8_t *mask; // NULL, or nonzero for each row that may be found
   Skip skip;
@@ -34,7 +34,8 @@ typedef struct {
 
 // Whether the query comes upon its own row, which must then be taken out of its answer.
 INLINE bool meets_own_row(const Request *request, size_t slot) {
-  return request->skip == SKIP_OWN_ROW && (!request->mask || request->mask[slot]);
+  return request->skip == SKIP_OWN_ROW && request->metric.root != AS_GIVEN &&
+         (!request->mask || request->mask[slot]);
 }
 
 #define MISSING INTPTR_MAX

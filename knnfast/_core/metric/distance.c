@@ -27,6 +27,7 @@ static double sum_of_terms(const Metric *metric, const Points *data, size_t posi
 INLINE double root_in_units(const Metric *metric, double sum, double unit) {
   switch (metric->root) {
   case NO_ROOT:
+  case AS_GIVEN:
     return sum;
   case SQUARE_ROOT:
     return unit * sqrt(sum);
@@ -35,7 +36,7 @@ INLINE double root_in_units(const Metric *metric, double sum, double unit) {
   case HALVED:
     return vd_least(cosine_distances(metric, vd_set(sum)));
   case ARC:
-    return 2 * asin(LESSER(unit * sqrt(sum) / 2, 1));
+    return metric->sphere_radius * (2 * asin(LESSER(unit * sqrt(sum) / 2, 1)));
   }
   abort();
 }
@@ -66,6 +67,8 @@ double distance_to(const Metric *metric, const Points *data, size_t position, co
 // The floor covers sums that are not accurate, and distances so small that their root rounds
 // coarsely or that the estimate of a real power overstates them.
 Margin margin_for(const Metric *metric, size_t dims) {
+  if (metric->root == AS_GIVEN)
+    return (Margin){.power = metric->power, .p = 1, .fidelity = EXACT_SUMS, .slack = 1};
   if (metric->power != LARGEST && metric->p > LARGEST_SUMMED_P)
     return margin_by_largest_gap(metric);
   double p = metric->power == LARGEST ? 1 : metric->p;
@@ -95,11 +98,14 @@ Margin margin_by_largest_gap(const Metric *metric) {
 }
 
 double sum_at_distance(const Metric *metric, const Margin *margin, double distance) {
+  if (metric->root == ARC)
+    distance /= metric->sphere_radius;
   // An arc is no shorter than its chord, so the largest gap bounds it too.
   if (margin->fidelity == LOWER_BOUNDS)
     return distance;
   switch (metric->root) {
   case NO_ROOT:
+  case AS_GIVEN:
     return distance;
   case SQUARE_ROOT:
     return distance * distance;
