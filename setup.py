@@ -24,8 +24,8 @@ CODE_TILE = "bytetile/code_tile"
 # Each binding, and patterns for the kernels that it links.
 MODULES = {
     "base": ["metric/points"],
-    "bonds": [],
     "containers": [],
+    "crystal": [],
     "density": ["density/*", "metric/*"],
     "hits": [],
     "labels": [],

@@ -1,29 +1,27 @@
 """Neighbour lists for atoms in a periodic cell."""
 
 import math
-from collections.abc import Iterator
 from functools import partial
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from knnfast._base.checks import as_array, as_points, as_radii
-from knnfast._base.lattice import Floats, images_within
+from knnfast._base.checks import MOST_ROWS, as_array, as_points, as_radii
 from knnfast._base.memory import require_memory
 from knnfast._base.metrics import resolve_metric
 from knnfast._base.threads import check_workers, run_chunks
-from knnfast._core.bonds import DIMS_LIMIT, Bonds
-from knnfast._engines.choose import build_engine
-from knnfast._engines.protocol import Counts, Search
+from knnfast._core.crystal import DIMS_LIMIT, Crystal
+from knnfast._engines.protocol import Floats, Rows, Search
+from knnfast._engines.tree import TreeEngine
 from knnfast._parts import hits
 from knnfast._parts.part import Part
 
-HITS_A_BLOCK = 2**22
+PAIRS_WORTH_A_TREE = 2**16  # of an atom and an image
+BYTES_AN_IMAGE = 150  # with its tree
 SECONDS_A_BOND = 1e-8
-# Lengths are squared as they are, so they keep this far from the ends of float64's range.
-LARGEST_LENGTH = 1e100
+BONDS_A_PASS = 2**20
+SHORTEST_CUTOFF = 1e-100  # lengths are squared as they are
 
 
 class NeighborList(NamedTuple):
@@ -83,66 +81,63 @@ def neighbor_list(
         raise TypeError(f"half must be True or False, but is {half!r}")
     workers = check_workers(workers)
 
-    images = images_within(atoms, vectors, repeats, cutoff)
-    metric = resolve_metric("euclidean", dims=dims)
-    parts = [Part(build_engine(images.points, metric, workers=workers, queries=len(atoms)))]
-    homes = images.points[images.homes]
-    search = Search(metric, homes, images.radius, workers=workers)
-    counts = hits.count(parts, search, len(atoms))
-    found, size = _room_for(int(counts.sum()) - len(atoms), dims, half), 0
-    for block in _blocks(counts):
-        some = search._replace(queries=homes[block])
-        near = hits.within(parts, some, len(counts[block]), "rows_alone")
-        bonds = Bonds(atoms, vectors, images, near, first_atom=block.start, half=half)
-        size = _append(found, size, bonds, counts[block], cutoff, workers)
-    for column in found:
-        column.resize((size, *column.shape[1:]), refcheck=False)
+    crystal = Crystal(atoms, vectors, repeats, cutoff)
+    _place_images(crystal)
+    if len(atoms) * crystal.count < PAIRS_WORTH_A_TREE:
+        offsets, images = crystal.near_images(half)
+    else:
+        offsets, images = _search_images(crystal, half, workers)
+    size = len(images)
+    require_memory(size * (16 + 12 * dims), f"the {size:,} neighbours", "use a smaller r")
+    found = NeighborList(
+        i=np.empty(size, np.intp),
+        j=images,
+        shifts=np.empty((size, dims), np.int32),
+        distances=np.empty(size),
+        vectors=np.empty((size, dims)),
+    )
+    if size:
+        seconds = SECONDS_A_BOND * (1 + size / len(atoms))
+        run_chunks(partial(crystal.write_bonds, offsets, found), len(atoms), workers, seconds)
+    if crystal.overshot:
+        _keep_within(found, cutoff)
     return found
 
 
-def _room_for(most: int, dims: int, half: bool) -> NeighborList:
-    """Pages that a half list never writes cost nothing."""
-    size = most * (24 + 12 * dims) // (2 if half else 1)
-    require_memory(size, f"the {most:,} neighbours", "use a smaller r")
-    return NeighborList(
-        i=np.empty(most, np.intp),
-        j=np.empty(most, np.intp),
-        shifts=np.empty((most, dims), np.int32),
-        distances=np.empty(most),
-        vectors=np.empty((most, dims)),
-    )
+def _place_images(crystal: Crystal) -> None:
+    what = f"the {crystal.count:.3g} images of the atoms within r={crystal.cutoff:g} of the cell"
+    advice = "check that r and the cell have the same unit"
+    if not crystal.count <= MOST_ROWS:
+        raise MemoryError(f"{what} are more than the limit of {MOST_ROWS:,}; {advice}")
+    require_memory(int(crystal.count) * BYTES_AN_IMAGE, what, advice)
+    crystal.place_images()
 
 
-def _blocks(counts: Counts) -> Iterator[slice]:
-    """Runs of atoms with about HITS_A_BLOCK hits."""
-    numbers = counts.cumsum() // HITS_A_BLOCK
-    starts = np.flatnonzero(np.diff(numbers, prepend=-1)).tolist()
-    return (slice(*ends) for ends in pairwise([*starts, len(counts)]))
+def _search_images(crystal: Crystal, half: bool, workers: int | None) -> tuple[Rows, Rows]:
+    """Where each atom's hits start, and the images that they are. Only homes have a radius."""
+    count, dims = crystal.points.shape
+    metric, radii = resolve_metric("euclidean", dims=dims), np.full(count, -1.0)
+    radii[crystal.homes] = crystal.radius
+    parts = [Part(TreeEngine(crystal.points, metric, workers=workers))]
+    search = Search(metric, None, radii, workers=workers, later_rows_only=half)
+    found = hits.within(parts, search, count, "rows_alone")
+    return np.append(found.offsets[crystal.homes], len(found.indices)), found.indices
 
 
-def _append(
-    found: NeighborList, size: int, bonds: Bonds, counts: Counts, cutoff: float, workers: int | None
-) -> int:
-    """Write the bonds after the first ``size``, and return how many there are then."""
-    bonds.count(counts)
-    ends = size + counts.cumsum()
-    stop = int(ends[-1])
-    seconds = SECONDS_A_BOND * (1 + (stop - size) / len(counts))
-    run_chunks(partial(bonds.write, found, ends - counts), len(counts), workers, seconds)
-    if found.distances[size:stop].max(initial=0) <= cutoff:
-        return stop
-    # The search took in a little more than the cutoff, to allow for the rounding of images.
-    kept = size + np.flatnonzero(found.distances[size:stop] <= cutoff)
+def _keep_within(found: NeighborList, cutoff: float) -> None:
+    """The search takes in a little more than the cutoff, to allow for the rounding of images."""
+    size = 0
+    for start in range(0, len(found.i), BONDS_A_PASS):
+        kept = start + np.flatnonzero(found.distances[start : start + BONDS_A_PASS] <= cutoff)
+        for column in found:
+            column[size : size + len(kept)] = column[kept]
+        size += len(kept)
     for column in found:
-        column[size : size + len(kept)] = column[kept]
-    return size + len(kept)
+        column.resize((size, *column.shape[1:]), refcheck=False)
 
 
 def _as_lengths(values: ArrayLike, name: str) -> Floats:
-    lengths = as_points(values, name, private=True).astype(np.float64, copy=False)
-    if (largest := np.abs(lengths).max(initial=0)) > LARGEST_LENGTH:
-        raise ValueError(f"{name} has {largest:g}, but the limit is {LARGEST_LENGTH:g}; rescale it")
-    return lengths
+    return as_points(values, name, private=True).astype(np.float64, copy=False)
 
 
 def _as_cell(cell: ArrayLike, dims: int) -> Floats:
@@ -155,17 +150,19 @@ def _as_cell(cell: ArrayLike, dims: int) -> Floats:
     return _as_lengths(np.diag(array) if array.ndim == 1 else array, "cell")
 
 
-def _as_periodic(periodic: ArrayLike, dims: int) -> NDArray[np.bool_]:
+def _as_periodic(periodic: ArrayLike, dims: int) -> tuple[bool, ...]:
+    if isinstance(periodic, bool):
+        return (periodic,) * dims
     flags = as_array(periodic, "periodic")
-    if flags.shape not in ((), (dims,)) or not ((flags == 0) | (flags == 1)).all():
+    if flags.shape not in ((), (dims,)) or not set(flags.flat) <= {0, 1}:
         raise ValueError(f"periodic must be True, False or {dims} of those, but is {periodic!r}")
-    return np.full(dims, flags, np.bool_)
+    return tuple(np.full(dims, flags, np.bool_).tolist())
 
 
 def _as_cutoff(r: float) -> float:
-    if np.ndim(r):
+    if not isinstance(r, float | int) and np.ndim(r):
         raise ValueError(f"r must be one number, but has shape {np.shape(r)}")
-    cutoff = float(as_radii(r, "r", 1))
-    if cutoff == math.inf or 0 < cutoff < 1 / LARGEST_LENGTH:
-        raise ValueError(f"r must be finite, and 0 or at least {1 / LARGEST_LENGTH:g}, but is {r}")
+    cutoff = float(as_radii(float(r) if type(r) is int else r, "r", 1))
+    if cutoff == math.inf or 0 < cutoff < SHORTEST_CUTOFF:
+        raise ValueError(f"r must be finite, and 0 or at least {SHORTEST_CUTOFF:g}, but is {r}")
     return cutoff

@@ -56,7 +56,8 @@ class Density:
             if len(left := np.flatnonzero(np.isnan(found[span]))):
                 queries = slab.query_points(self._engine)[left]
                 found[span][left] = self._from_hits(slab._replace(queries=queries), kernel)
-        return found + scale
+        found += scale
+        return found
 
     def _from_hits(self, search: Search, kernel: Kernel) -> Floats:
         shape, engine = SHAPES[kernel.shape], self._engine

@@ -7,6 +7,11 @@ COPPER_SIDE = 3.615
 COPPER = COPPER_SIDE / 2 * np.array([[0, 0, 0], [0, 1, 1], [1, 0, 1], [1, 1, 0]])
 
 
+@pytest.fixture(autouse=True, params=[0, 2**22], ids=["by a tree", "directly"])
+def each_way(request, monkeypatch):
+    monkeypatch.setattr(_neighbor_list, "PAIRS_WORTH_A_TREE", request.param)
+
+
 def as_bonds(found):
     return list(zip(*(column.tolist() for column in found), strict=True))
 
@@ -21,8 +26,7 @@ def random_crystal(seed, dims, atoms):
 @pytest.mark.sanitize
 @pytest.mark.parametrize("half", [False, True])
 @pytest.mark.parametrize("seed", range(12))
-def test_it_equals_the_reference(monkeypatch, seed, half):
-    monkeypatch.setattr(_neighbor_list, "HITS_A_BLOCK", 20)
+def test_it_equals_the_reference(seed, half):
     crystal = random_crystal(seed, dims=seed % 3 + 1, atoms=4)
     expected = reference.neighbor_list(*crystal, half, cells=5)
     assert as_bonds(neighbor_list(*crystal, half)) == expected
@@ -51,7 +55,7 @@ def test_copper_has_twelve_neighbours_where_the_nearest_images_are_three():
 
 @pytest.mark.parametrize("offset", [0, 0.1, 1e5])
 def test_a_cutoff_at_a_shell_takes_the_bonds_that_are_reported_within_it(monkeypatch, offset):
-    monkeypatch.setattr(_neighbor_list, "HITS_A_BLOCK", 30)
+    monkeypatch.setattr(_neighbor_list, "BONDS_A_PASS", 30)
     crystal = COPPER + offset, [COPPER_SIDE] * 3
     wider = as_bonds(neighbor_list(*crystal, 4))
     for r in {bond[3] for bond in wider} | {np.nextafter(wider[0][3], 0)}:
