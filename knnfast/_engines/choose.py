@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from knnfast._base.checks import Points, is_ready
 from knnfast._base.metrics import resolve_metric
 from knnfast._core.base import Metric
 from knnfast._engines import costs
+from knnfast._engines.auto import AutoEngine
 from knnfast._engines.codes import sample_of
 from knnfast._engines.protocol import Engine, Search
 from knnfast._engines.scan import ScanEngine
@@ -19,7 +20,6 @@ from knnfast._results import Neighbors
 
 ALGORITHMS = ("auto", "kd_tree", "brute")
 PROBES, PROBE_NEIGHBOURS = 32, 8
-RADIUS_PROBES = 8
 # The engines that metrics name. Each takes the points, the metric and three keywords: `workers`,
 # `queries`, and `build`, which makes the engine that was asked for from other points and a metric.
 OWN_ENGINES: dict[str, Callable[..., Engine]] = {}
@@ -46,14 +46,26 @@ def build_engine(
         build = partial(build_engine, algorithm=algorithm, split=split, leaf_size=leaf_size)
         build = partial(build, workers=workers, queries=queries, k=k)
         return OWN_ENGINES[own](points, metric, workers=workers, queries=queries, build=build)
-    if algorithm == "auto":
-        algorithm = best_algorithm(points, metric, queries, k)
-    engine: Engine
-    if algorithm == "kd_tree":
-        engine = TreeEngine(points, metric, split=split, leaf_size=leaf_size, workers=workers)
-    else:
-        engine = ScanEngine(points, metric, workers=workers, queries=queries)
+    first = best_algorithm(points, metric, queries, k) if algorithm == "auto" else algorithm
+    engine = _named(metric, split, leaf_size, workers, queries, first, points)
+    if algorithm == "auto" and costs.is_open(first, len(points), metric, queries, k):
+        named = partial(_named, metric, split, leaf_size, workers, queries)
+        engine = AutoEngine(engine, metric, named)
     return ZeroVectors(engine, points) if metric.definition.directions else engine
+
+
+def _named(
+    metric: Metric,
+    split: str,
+    leaf_size: int | None,
+    workers: int | None,
+    queries: float,
+    algorithm: str,
+    points: Points,
+) -> Engine:
+    if algorithm == "kd_tree":
+        return TreeEngine(points, metric, split=split, leaf_size=leaf_size, workers=workers)
+    return ScanEngine(points, metric, workers=workers, queries=queries)
 
 
 def best_algorithm(points: Points, metric: Metric, queries: float, k: int) -> str:
@@ -85,30 +97,3 @@ def filled_dimension(points: Points, metric: Metric) -> float:
     logs = np.log(found.distances[:, 1:].clip(1e-300, 1e300))
     growth = float(np.sort(logs[:, -1] - logs[:, :-1].mean(axis=1))[PROBES // 2])
     return 1.1 * (2 if metric.definition.is_squared else 1) / growth if growth else math.inf
-
-
-class Engines:
-    """The usual engine for some points under an Lp metric, and a tree for when that is better."""
-
-    def __init__(self, points: Points, metric: Metric) -> None:
-        self._metric = metric
-        if best_algorithm(points, metric, math.inf, costs.USUAL_K) == "kd_tree":
-            self.tree = TreeEngine(points, metric, workers=1)
-            self.usual: Engine = self.tree
-        else:
-            self.usual = ScanEngine(points, metric, workers=1)
-
-    @cached_property
-    def tree(self) -> TreeEngine:
-        return TreeEngine(self.usual.points(), self._metric, workers=1)
-
-    def for_radii(self, search: Search) -> Engine:
-        usual = self.usual
-        if usual.arranged is not None or search.size(usual) < costs.QUERIES_WORTH_A_PROBE:
-            return usual
-        some = slice(None, None, search.size(usual) // RADIUS_PROBES)
-        probes = search.query_points(usual)[some].copy()
-        radii = search.radii if isinstance(search.radii, float) else search.radii[some].copy()
-        counts = np.empty(len(probes), np.intp)
-        usual.count(Search(search.metric, probes, radii, workers=1), counts)
-        return self.tree if counts.mean() > costs.DENSE_SHARE * len(usual) else usual

@@ -33,6 +33,13 @@ UNEVENNESS = 0.7
 # A scan is quick while its screen rejects nearly all. Past this share of hits, a tree is.
 DENSE_SHARE = 0.1
 
+# The leaves that a query reaches hold about the rows within this many times its reach.
+REACH_OF_LEAVES = 1.8
+ROWS_A_LEAF = 16
+# Dividing the rows into cells multiplies the time to code them, and may divide that of a scan.
+COST_OF_CELLS, GAIN_FROM_CELLS = 4, 8
+SECONDS_A_CALL = 5e-6  # of an engine, whatever its queries
+
 # Asking one more segment about a query costs as much as indexing this many points, or more.
 POINTS_A_QUERY = 2
 # The share of a search's time that is put down to passing over removed points.
@@ -61,10 +68,70 @@ def seconds_to_build_a_tree(rows: int, dims: int) -> float:
     return 2e-5 + 3.3e-9 * rows * (dims + 1) * math.pow(rows / 1e5, 0.2)
 
 
+def seconds_to_build(algorithm: str, rows: int, metric: Metric) -> float:
+    if algorithm == "kd_tree":
+        return seconds_to_build_a_tree(rows, metric.dims)
+    return 5e-5 + COST_OF_CELLS * seconds_to_code(rows, metric.dims)
+
+
+def best_scan_seconds(rows: int, coded: Metric, metric: Metric, queries: int) -> float:
+    """For a query, if the scan were to skip many of its cells."""
+    if metric.p == coded.p and worth_coding(rows, metric, math.inf):
+        return scan_seconds_a_query(rows // GAIN_FROM_CELLS, metric.dims, True, queries)
+    return scan_seconds_a_query(rows, metric.dims, False, queries) * _cost_of_a_term(metric)
+
+
+def tree_seconds_to_measure(rows: float, metric: Metric) -> float:
+    """For a query that reaches leaves with this many rows."""
+    return 1e-8 * (metric.dims + 8) + 6e-11 * rows * (metric.dims + 4) * _cost_of_a_term(metric)
+
+
+def _cost_of_a_term(metric: Metric) -> float:
+    return 1 if metric.p in (1, 2, math.inf) else 2 if metric.p.is_integer() else 10
+
+
+def rows_in_reach(
+    rows: int, spreads: list[float], metric: Metric, reaches: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """The rows in the leaves that balls meet, if columns with these spreads are independent.
+
+    The widest columns are cut into a grid of leaves. A ball of radius r is expected to cross a cut
+    in each of j given columns as often as its volume in j dimensions times the cuts' densities.
+    """
+    logs, cut, width = [math.log(3 * each) for each in spreads[:32]], 0, -math.inf
+    while cut < len(logs) and logs[cut] > width:
+        cut += 1
+        width = (sum(logs[:cut]) - math.log(max(rows / ROWS_A_LEAF, 1))) / cut
+    crossings = [1.0]  # by j, in units of a leaf's width
+    for each in logs[:cut]:
+        density = 1 - math.exp(width - each)
+        crossings = [a + density * b for a, b in zip([*crossings, 0], [0, *crossings], strict=True)]
+    p = max(metric.p, 0.5)
+    volumes = [(2 * math.gamma(1 + 1 / p)) ** j / math.gamma(1 + j / p) for j in range(cut + 1)]
+    with np.errstate(all="ignore"):
+        lengths = np.sqrt(reaches) if metric.definition.is_squared else reaches
+        radii = np.fmin(lengths / np.exp(width), 1e6)[:, None]
+        leaves = (radii ** np.arange(cut + 1) * volumes * crossings).sum(axis=1)
+    return np.asarray(np.fmin(ROWS_A_LEAF * leaves, rows))
+
+
+def is_open(algorithm: str, rows: int, metric: Metric, queries: float, k: int) -> bool:
+    """Whether some queries would make the other engine the better one."""
+    if len(metric.definition.engines) == 1:
+        return False
+    dims = metric.definition.placed_dims or metric.dims
+    if algorithm == "kd_tree":
+        return dims > 5 and dims > _even_dimension(rows, metric, k) - 1
+    to_scan = queries * scan_seconds_a_query(
+        rows, dims, worth_coding(rows, metric, queries), queries
+    )
+    return to_scan * _cost_of_a_term(metric) > seconds_to_build_a_tree(rows, dims)
+
+
 def tree_is_faster(
     rows: int, metric: Metric, queries: float, k: int, filled_dimension: Callable[[], float]
 ) -> bool:
-    """Whether a tree would be quicker for this many queries, its build included."""
+    """Whether a tree would be quicker for this many queries like the data, its build included."""
     dims = metric.definition.placed_dims or metric.dims
     if dims <= 3 and queries >= 16 + rows / 50:  # small calls would feel the arithmetic below
         return True

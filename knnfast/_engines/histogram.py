@@ -9,16 +9,16 @@ from numpy.typing import NDArray
 from knnfast._base.threads import run_chunks
 from knnfast._core.base import Metric
 from knnfast._core.ranges import Histogram
-from knnfast._engines.choose import Engines
-from knnfast._engines.protocol import Floats, Search
+from knnfast._engines.auto import tree_of
+from knnfast._engines.protocol import Engine, Floats, Search
 from knnfast._engines.tree import TreeStream
 
 Weights = tuple[Floats, Floats]
 
 
 def count_pairs(
-    own: Engines,
-    other: Engines,
+    own: Engine,
+    other: Engine,
     metric: Metric,
     radii: Floats,
     weights: Weights | None,
@@ -29,12 +29,12 @@ def count_pairs(
     With ``weights`` for both sets, a pair counts as the product of its two. One thread adds them
     up, so their order is fixed.
     """
-    if len(own.usual) > len(other.usual):  # the work goes by the number of queries
+    if len(own) > len(other):  # the work goes by the number of queries
         own, other, weights = other, own, weights and weights[::-1]
     if len(radii) == 1 and weights is None:
-        search = Search(metric, own.usual, float(radii[0]), workers=1)
-        counts = np.empty(len(own.usual), np.intp)
-        other.for_radii(search).count(search, counts)
+        search = Search(metric, own, float(radii[0]), workers=1)
+        counts = np.empty(len(own), np.intp)
+        other.count(search, counts)
         return np.array([counts.sum()])
     ascending = np.sort(radii)
     totals = np.zeros(len(radii), np.intp if weights is None else np.float64)
@@ -44,12 +44,13 @@ def count_pairs(
 
 
 def _histogram(
-    own: Engines, other: Engines, metric: Metric, radii: Floats, weights: Weights | None
+    own: Engine, other: Engine, metric: Metric, radii: Floats, weights: Weights | None
 ) -> NDArray[Any]:
     symmetric = own is other and (not weights or np.array_equal(*weights))
     of_queries, of_rows = weights or (None, None)
-    bins = Histogram(other.tree.tree, metric, radii, of_queries, of_rows, each_pair_once=symmetric)
-    batch = other.tree.batch(Search(metric, None if symmetric else own.usual, workers=1))
+    searched = tree_of(other)
+    bins = Histogram(searched.tree, metric, radii, of_queries, of_rows, each_pair_once=symmetric)
+    batch = searched.batch(Search(metric, None if symmetric else own, workers=1))
     run_chunks(partial(bins.fill, batch), len(batch), 1, TreeStream.seconds, TreeStream.step)
     totals = bins.totals()
     if symmetric:

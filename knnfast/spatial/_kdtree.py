@@ -234,8 +234,7 @@ class cKDTree:
         radii = _arguments.as_radius_each(r, shape, space.time_units)
         search = Search(metric, queries, radii, workers=workers)
         if return_length:
-            parts = [Part(space.engines.for_radii(search))]
-            return hits.count(parts, search, len(queries)).reshape(shape)[()]
+            return hits.count([Part(engine)], search, len(queries)).reshape(shape)[()]
         lists = _results.as_lists(_within(space, search, "rows_alone"), space.count)
         return np.fromiter(lists, object, len(lists)).reshape(shape)[()]
 
@@ -273,7 +272,7 @@ class cKDTree:
         as_choice(output_type, "output_type", ("set", "ndarray"))
         metric, radius = space.metric(p), _arguments.as_radius(r, "r", space.time_units)
         search = Search(metric, None, radius, workers=1)
-        pairs = hits.pairs(space.engines.for_radii(search), search)
+        pairs = hits.pairs(space.engine, search)
         return _results.as_set(pairs, space.count) if output_type == "set" else pairs
 
     def count_neighbors(
@@ -309,9 +308,7 @@ class cKDTree:
         own, searched = self.__space, self.__space_of(other)
         radii = _arguments.as_bin_edges(r, cumulative, own.time_units)
         weights = _arguments.as_weights(weights, (own.count, searched.count), other is self)
-        totals = count_pairs(
-            own.engines, searched.engines, own.metric(p), radii, weights, cumulative
-        )
+        totals = count_pairs(own.engine, searched.engine, own.metric(p), radii, weights, cumulative)
         return totals if np.ndim(r) else totals[0] if weights else int(totals[0])
 
     def sparse_distance_matrix(
@@ -354,7 +351,7 @@ class cKDTree:
 
 
 def _within(space: Space, search: Search, order: Order) -> Hits:
-    engine = space.engines.for_radii(search)
+    engine = space.engine
     return hits.within([Part(engine)], search, search.size(engine), order)
 
 

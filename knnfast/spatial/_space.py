@@ -10,7 +10,7 @@ from knnfast._base.checks import Points
 from knnfast._base.lenient import TimeUnits
 from knnfast._base.metrics import placed, resolve_metric
 from knnfast._core.base import Metric
-from knnfast._engines.choose import Engines
+from knnfast._engines.choose import build_engine
 from knnfast.spatial._arguments import check_inside_box
 from knnfast.spatial._nodes import Layout
 
@@ -38,8 +38,7 @@ class Space:
         self.euclidean = resolve_metric(None, None, self.dims, boxsize)
         if self.euclidean.periods is not None:
             check_inside_box(points, self.euclidean.periods)
-        self.engines = Engines(points, self.euclidean)
-        self.engine = self.engines.usual
+        self.engine = build_engine(points, self.euclidean, workers=1)
 
     def metric(self, p: float) -> Metric:
         return self.euclidean if p == 2 else resolve_metric(None, p, self.dims, self.boxsize)

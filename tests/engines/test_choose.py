@@ -1,11 +1,20 @@
 """`auto` on data where one engine is several times faster than the other."""
 
+import itertools
+import math
+
 import numpy as np
 import pytest
 
 import knnfast
 from knnfast._base.metrics import resolve_metric
+from knnfast._engines import auto, costs
+from knnfast._engines.auto import AutoEngine
 from knnfast._engines.choose import best_algorithm, filled_dimension
+from knnfast._engines.protocol import Search
+from knnfast._engines.scan import ScanEngine
+from knnfast._engines.tree import TreeEngine
+from knnfast._parts.nearest import room_for_neighbors
 
 EUCLIDEAN = resolve_metric("euclidean", dims=3)
 
@@ -51,3 +60,61 @@ def test_the_probe_finds_the_filled_dimension(filled, metric):
 def test_the_probe_takes_any_scale(scale):
     data = scale * noise(3000, 12)
     assert knnfast.Index(data).knn(data[0]).indices.tolist() == [0]
+
+
+def engines_of(index):
+    return set(index._store.state.segments[0].engine._engines)
+
+
+@pytest.fixture
+def rigged(monkeypatch):
+    """Every search is reviewed, builds are free, and the other engine wins each trial."""
+    monkeypatch.setattr(auto, "LEAST_PATIENCE", -1.0)
+    monkeypatch.setattr(costs, "QUERIES_WORTH_A_PROBE", 1)
+    monkeypatch.setattr(AutoEngine, "_price", lambda *_: -math.inf)
+    times, timed = (2.0**-n for n in itertools.count(-500)), AutoEngine._time
+    monkeypatch.setattr(AutoEngine, "_time", lambda *given: (next(times), timed(*given)[1]))
+
+
+@pytest.mark.parametrize("options", [{}, {"metric": "cosine"}, {"p": 0.3}, {"boxsize": 3}], ids=str)
+@pytest.mark.parametrize("scale", [1, 0, 1e-320, 1e150])
+@pytest.mark.filterwarnings("error")
+def test_a_change_of_engine_changes_no_answer(rigged, options, scale):
+    data, queries = np.split(scale * noise(340, 24), [300])
+    radius = knnfast.knn(data, queries[0], 9, **options).distances[-1]
+    index, scan = (knnfast.Index(data, algorithm=name, **options) for name in ("auto", "brute"))
+    for search in 2 * [
+        lambda each: each.knn(queries, 3, mask=data[:, 0] >= 0),
+        lambda each: each.knn(k=2, max_distance=np.full(300, radius)),
+        lambda each: each.knn(queries[:0], 2),
+        lambda each: each.radius(queries, radius),
+        lambda each: each.count(None, radius),
+        lambda each: [each.pairs(radius)],
+    ]:
+        np.testing.assert_equal(tuple(search(index)), tuple(search(scan)))
+
+
+def test_near_copies_get_a_tree_and_other_queries_do_not():
+    data = noise(30_000, 16)
+    index = knnfast.Index(data)
+    index.knn(noise(33_000, 16)[30_000:], 5)
+    assert engines_of(index) == {"brute"}
+    for _ in range(3):
+        assert index.knn(data[:20_000] + 1e-4).indices.ravel().tolist() == list(range(20_000))
+    assert engines_of(index) == {"brute", "kd_tree"}
+
+
+def test_small_balls_one_at_a_time_get_a_tree():
+    data = noise(30_000, 16)
+    index = knnfast.Index(data)
+    assert all(index.count(point + 1e-4, 0.01) == 1 for point in data[:3000])
+    assert engines_of(index) == {"brute", "kd_tree"}
+
+
+def test_queries_from_new_groups_get_a_scan():
+    groups = np.repeat(noise(400, 64), 25, axis=0) + 0.02 * noise(10_000, 64)
+    metric = resolve_metric("euclidean", dims=64)
+    engine = AutoEngine(TreeEngine(groups, metric), metric, lambda _, x: ScanEngine(x, metric))
+    for _ in range(3):
+        engine.nearest(Search(metric, noise(1000, 64)[400:]), room_for_neighbors(600, 10))
+    assert set(engine._engines) == {"brute", "kd_tree"}

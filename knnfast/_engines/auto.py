@@ -1,0 +1,238 @@
+"""The engine behind ``algorithm="auto"``, where the points alone do not settle the choice.
+
+Near copies and small radii suit a tree in any dimension, and queries from elsewhere suit a scan. So
+now and then a *review* times a few of a call's own queries, and builds the other engine once the
+time that it would save repays that. The clock decides which engine searches, but never an answer.
+Nothing is locked: at worst, two threads both build.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from time import perf_counter
+
+import numpy as np
+from numpy.typing import NDArray
+
+from knnfast._base.checks import Points
+from knnfast._base.metrics import placed
+from knnfast._core.base import Metric
+from knnfast._engines import costs
+from knnfast._engines.protocol import (
+    Counts,
+    Engine,
+    Floats,
+    Mask,
+    Order,
+    Ranking,
+    Rows,
+    Search,
+    Stream,
+)
+from knnfast._engines.tree import TreeEngine
+from knnfast._results import Neighbors
+
+OTHER = {"kd_tree": "brute", "brute": "kd_tree"}
+PROBES = 8
+ROWS_FOR_SPREADS = 128
+FARTHEST = 1e300  # a probe within this cannot overflow
+LEAST_PATIENCE, MOST_PATIENCE = 2e-3, 0.2
+PATIENCE_A_REVIEW = 20  # so reviews take a twentieth of the time at most
+
+
+@dataclass(slots=True)
+class Habit:
+    """The engine for one kind of search. The rest are seconds."""
+
+    engine: Engine
+    spent: float = 0.0  # on searches since the last review
+    patience: float = LEAST_PATIENCE  # what may be spent before the next
+    lost: float = 0.0  # what the other engine would have saved, had it been built
+
+
+class AutoEngine:
+    """It starts as ``first``. ``build`` makes another, given its algorithm and the points."""
+
+    def __init__(
+        self, first: Engine, metric: Metric, build: Callable[[str, Points], Engine]
+    ) -> None:
+        self._first, self._metric, self._build = first, metric, build
+        self.algorithm, self.arranged = first.algorithm, first.arranged
+        self._engines = {first.algorithm: first}
+        # By whether the search is for a radius, for one neighbour or for more; and by its power.
+        self._habits: dict[tuple[int, bool], Habit] = defaultdict(partial(Habit, first))
+        self._doubt = 1  # a build that was in vain makes the next seem dearer
+
+    def __len__(self) -> int:
+        return len(self._first)
+
+    def points(self, rows: slice | NDArray[np.bool_] = slice(None)) -> Points:
+        return self._first.points(rows)
+
+    def nearest(self, search: Search, found: Neighbors) -> None:
+        habit = self._reviewed_habit(search, found.indices.shape[1])
+        began = perf_counter()
+        habit.engine.nearest(search, found)
+        habit.spent += perf_counter() - began
+
+    def count(self, search: Search, counts: Counts) -> None:
+        habit = self._reviewed_habit(search, 0)
+        began = perf_counter()
+        habit.engine.count(search, counts)
+        habit.spent += perf_counter() - began
+
+    def hits(self, search: Search, order: Order) -> Stream:
+        habit, queries = self._reviewed_habit(search, 0), search.size(self)
+        habit.spent += queries * self._scan_seconds(search.metric, queries)  # it is yet to run
+        return habit.engine.hits(search, order)
+
+    # The short ways decline when a review is due, which needs checked arguments.
+
+    def nearest_to_few(
+        self, metric: Metric, queries: object, k: object, mask: Mask = None
+    ) -> Ranking | None:
+        if type(k) is not int:
+            return None
+        habit = self._habits[1 if k == 1 else 2, metric.p == self._metric.p]
+        if habit.spent > habit.patience:
+            return None
+        began = perf_counter()
+        found = habit.engine.nearest_to_few(metric, queries, k, mask)
+        habit.spent += perf_counter() - began
+        return found
+
+    def near_one(
+        self, metric: Metric, query: object, radius: object, listed: bool
+    ) -> list[int] | int | None:
+        habit = self._habits[0, metric.p == self._metric.p]
+        if habit.spent > habit.patience:
+            return None
+        began = perf_counter()
+        found = habit.engine.near_one(metric, query, radius, listed)
+        habit.spent += perf_counter() - began
+        return found
+
+    def box(self, low: Floats, high: Floats) -> Rows | None:
+        return self._engines.get("kd_tree", self._first).box(low, high)
+
+    def built(self, algorithm: str) -> Engine:
+        if (engine := self._engines.get(algorithm)) is None:
+            engine = self._engines[algorithm] = self._build(algorithm, self.points())
+        return engine
+
+    def _reviewed_habit(self, search: Search, k: int) -> Habit:
+        """For a radius, ``k`` is 0."""
+        habit = self._habits[min(k, 2), search.metric.p == self._metric.p]
+        queries = search.size(self)
+        is_long = queries >= costs.QUERIES_WORTH_A_PROBE and (
+            queries * self._scan_seconds(search.metric, queries)
+            > max(LEAST_PATIENCE, self._price(OTHER[habit.engine.algorithm]) / 2)
+        )
+        if queries and len(self) and (is_long or habit.spent > habit.patience):
+            before = habit.engine
+            habit.engine = self._review(habit, search, k)
+            habit.spent = 0
+            is_confirmed = habit.engine is before and not habit.lost
+            habit.patience = min(2 * habit.patience, MOST_PATIENCE) if is_confirmed else 0
+            least = PATIENCE_A_REVIEW * self._scan_seconds(search.metric, 1)
+            habit.patience = max(habit.patience, least, LEAST_PATIENCE)
+        return habit
+
+    def _review(self, habit: Habit, search: Search, k: int) -> Engine:
+        """The engine that should take this search, and others like it."""
+        engine, other, queries = habit.engine, OTHER[habit.engine.algorithm], search.size(self)
+        price = self._price(other)
+        probes = self._probes(search)
+        k += bool(k) and search.queries is None  # a probe finds itself
+        seconds, reaches = self._time(engine, probes, k, queries)
+        if other == "kd_tree":
+            guess = self._tree_seconds(engine, probes, reaches, seconds)
+        else:
+            guess = costs.best_scan_seconds(len(self), self._metric, search.metric, queries)
+        saved = 1 - guess / seconds
+        habit.lost = habit.lost + saved * habit.spent if saved > 0 and price else 0
+        if saved <= 0 or habit.lost + saved * seconds * queries < price:
+            return engine
+        rival, habit.lost = self.built(other), 0
+        if self._time(rival, probes, k, queries)[0] < seconds:
+            return rival
+        if price:
+            self._engines.pop(other, None)
+            self._doubt *= 8
+        return engine
+
+    def _price(self, algorithm: str) -> float:
+        if algorithm in self._engines:
+            return 0
+        return self._doubt * costs.seconds_to_build(algorithm, len(self), self._metric)
+
+    def _probes(self, search: Search) -> Search:
+        """The same search for a few of its queries."""
+        count = search.size(self)
+        slots = _spread_over(count, PROBES)
+        given = self if search.queries is None else search.queries
+        queries = given[slots] if isinstance(given, np.ndarray) else _points_at(given, slots)
+        radii = np.minimum(np.broadcast_to(search.radii, count)[slots], FARTHEST)
+        return Search(search.metric, queries, radii, search.mask, workers=1)
+
+    def _time(self, engine: Engine, probes: Search, k: int, queries: int) -> tuple[float, Floats]:
+        """The seconds for each of this many queries, and the distances that the probes reach."""
+        count, reaches, seconds = probes.size(self), np.asarray(probes.radii), math.inf
+        found = Neighbors(np.empty((count, k)), np.empty((count, max(k, 1)), np.intp))
+        # The first time, a tree mostly waits for memory that a long search would have in its cache.
+        for _ in range(2 if engine.algorithm == "kd_tree" else 1):
+            began = perf_counter()
+            engine.nearest(probes, found) if k else engine.count(probes, found.indices[:, 0])
+            seconds = min(seconds, perf_counter() - began)
+        seconds = max(seconds - costs.SECONDS_A_CALL, seconds / 4, 1e-7) / count
+        if engine.algorithm == "brute":
+            metric = probes.metric
+            seconds *= self._scan_seconds(metric, queries) / self._scan_seconds(metric, count)
+        return seconds, np.minimum(reaches, found.distances[:, -1]) if k else reaches
+
+    def _scan_seconds(self, metric: Metric, queries: int) -> float:
+        screened = metric.p == self._metric.p and costs.worth_coding(len(self), metric, math.inf)
+        return costs.scan_seconds_a_query(len(self), metric.dims, screened, queries)
+
+    def _tree_seconds(self, scan: Engine, probes: Search, reaches: Floats, to_beat: float) -> float:
+        """A guess, from the leaves that the probes would reach and from the rows around them."""
+        metric, rows, reaches = probes.metric, len(self), reaches.clip(0)
+        in_leaves = costs.rows_in_reach(rows, self._spreads, metric, reaches)
+        seconds = costs.tree_seconds_to_measure(float(in_leaves.mean()), metric)
+        if seconds > to_beat and in_leaves.mean() < rows / 2:
+            return seconds
+        counts = np.empty(len(reaches), np.intp)
+        if seconds > to_beat:  # a scan of this many hits is slower than the model knows
+            scan.count(probes._replace(radii=reaches), counts)
+            return to_beat / 2 if counts.mean() > costs.DENSE_SHARE * rows else seconds
+        wider = costs.REACH_OF_LEAVES ** (2 if metric.definition.is_squared else 1)
+        scan.count(probes._replace(radii=wider * reaches, mask=None), counts)
+        return costs.tree_seconds_to_measure(float(np.maximum(in_leaves, counts).mean()), metric)
+
+    @cached_property
+    def _spreads(self) -> list[float]:
+        """The standard deviations of the placed columns, the largest first."""
+        sample = _points_at(self, _spread_over(len(self), ROWS_FOR_SPREADS))
+        with np.errstate(all="ignore"):
+            spreads = placed(sample, self._metric, 1).std(axis=0, dtype=np.float64)
+        return sorted(spreads[(spreads > 0) & (spreads < math.inf)].tolist(), reverse=True)
+
+
+def _spread_over(count: int, most: int) -> Rows:
+    """Distinct numbers below ``count``, ascending. The golden ratio keeps them off any period."""
+    return np.array(sorted({int(n * 0.6180339887 % 1 * count) for n in range(1, most + 1)}))
+
+
+def _points_at(engine: Engine, rows: Rows) -> Points:
+    wanted = np.zeros(len(engine), np.bool_)
+    wanted[rows] = True
+    return engine.points(wanted)
+
+
+def tree_of(engine: Engine) -> TreeEngine:
+    """The tree of an engine that ``auto`` chose for an index, which is built if need be."""
+    tree = engine.built("kd_tree") if isinstance(engine, AutoEngine) else engine
+    assert isinstance(tree, TreeEngine)
+    return tree
