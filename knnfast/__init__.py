@@ -18,6 +18,7 @@ from knnfast._cdist import cdist
 from knnfast._index import Index, load
 from knnfast._knn import knn
 from knnfast._neighbor_list import NeighborList, neighbor_list
+from knnfast._patch import patch, unpatch
 from knnfast._results import MISSING, Hits, Neighbors
 from knnfast._select import Selection, select_k
 from knnfast._version import __version__
@@ -42,6 +43,8 @@ __all__ = [
     "knn",
     "load",
     "neighbor_list",
+    "patch",
     "regress",
     "select_k",
+    "unpatch",
 ]

@@ -21,7 +21,8 @@ PYTHON_LAYERS = [
     "_saving",
     "_index _knn _cdist _select _neighbor_list",
     "learn",
-    "spatial neighbors dask",
+    "spatial pykdtree neighbors dask",
+    "_patch _patching",
     "cli",
     "__init__ __main__",
 ]

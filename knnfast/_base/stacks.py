@@ -32,6 +32,8 @@ def as_stack(queries: Any, radii: Any, radii_name: str) -> Stack | None:
     if np.ndim(radii):
         each = as_array(radii, radii_name)
         if each.shape != shape:
-            raise ValueError(f"{radii_name} must be one number or of shape {shape}, not {each.shape}")
+            raise ValueError(
+                f"{radii_name} must be one number or of shape {shape}, not {each.shape}"
+            )
         radii = each.ravel()
     return Stack(array.reshape(math.prod(shape), array.shape[-1]), radii, shape)

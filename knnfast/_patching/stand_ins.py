@@ -26,6 +26,7 @@ REPLACED = (
     Library("sklearn.neighbors", "knnfast.neighbors", "RadiusNeighborsRegressor"),
     Library("sklearn.neighbors", "knnfast.neighbors", "KNeighborsTransformer"),
     Library("sklearn.neighbors", "knnfast.neighbors", "RadiusNeighborsTransformer"),
+    Library("sklearn.neighbors", "knnfast.neighbors", "KernelDensity"),
 )
 
 

@@ -8,6 +8,7 @@ is imported only when it runs, so that ``demo`` and ``info`` need NumPy alone.
 import io
 import os
 import sys
+from argparse import Namespace
 from collections.abc import Sequence
 from importlib import import_module
 
@@ -22,6 +23,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if sys.stderr is None:  # closed: print would send the notes to standard output
         sys.stderr = io.StringIO()
     arguments = parse(argv)
+    if arguments.command == "run":
+        return _run_program(arguments)
     if sys.stdout is None and not getattr(arguments, "output", None):
         return _fail("standard output is closed; redirect it to a file or to the null device")
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -46,6 +49,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         return INTERRUPTED
     finally:
         _drop_unwritable_output()
+    return 0
+
+
+def _run_program(arguments: Namespace) -> int:
+    """The program's errors and streams are its own, so nothing here catches or changes them."""
+    from knnfast.cli._run import prepare, run
+
+    if complaint := prepare(arguments):
+        return _fail(complaint)
+    run(arguments)
     return 0
 
 

@@ -45,7 +45,15 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         _add_format(command)
     _add_reporting(add_command("demo", "evaluate a built-in data set, and show the speed"))
     add_command("info", "show the version, the instruction set and the number of threads")
+    _add_program(add_command("run", "run a Python program with knnfast in place of its KD-trees"))
     return parser.parse_args(argv)
+
+
+def _add_program(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("--report", action="store_true", help="end with what was replaced, used and left to others")
+    add("-m", dest="module", action="store_true", help="PROGRAM is a module, not a script")
+    add("program", metavar="PROGRAM ...", nargs=argparse.REMAINDER, help="with its arguments")
 
 
 def _add_testing(command: argparse.ArgumentParser) -> None:

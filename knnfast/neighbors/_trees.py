@@ -13,6 +13,7 @@ from knnfast._base.lenient import TimeUnits, as_rounded_data, as_rounded_queries
 from knnfast._index import Index
 from knnfast._parts.density import Density
 from knnfast.neighbors._conventions import count_within, find_within, index_options, split_by_query
+from knnfast.neighbors._correlation import count_pairs_within
 
 
 class Tree:
@@ -144,6 +145,16 @@ class Tree:
         _, search, _ = self._index._search(flat, np.inf, None, None)
         logarithms = self._density.logarithms(search, asked).reshape(queries.shape[:-1])
         return logarithms if return_log else np.exp(logarithms)
+
+    def two_point_correlation(self, X: ArrayLike, r: ArrayLike, dualtree: bool = False) -> Any:
+        """Count the pairs of a point of ``X`` and a point of the tree within each radius in ``r``.
+
+        ``dualtree`` has no effect.
+        """
+        queries, radii = self._as_batch(X), np.atleast_1d(count_spans(r, "r", self._time_units))
+        if self._index is None:
+            return self._fallback.two_point_correlation(queries, radii, dualtree)
+        return count_pairs_within(self._index, queries, radii)
 
     def _as_batch(self, X: ArrayLike) -> NDArray[Any]:
         array = as_rounded_queries(X, "X", self._time_units)

@@ -1,5 +1,6 @@
 """SciPy's conventions for arguments. Errors keep the words that SciPy's have."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -74,6 +75,19 @@ def as_x(x: ArrayLike, dims: int, units: TimeUnits) -> tuple[Points, tuple[int, 
     if array.shape[-1] != dims:
         raise ValueError(f"x must consist of vectors of length {dims} but has shape {array.shape}")
     return _as_finite(array.reshape(-1, dims), "x", as_searchable), array.shape[:-1]
+
+
+def is_integer_point(x: object) -> bool:
+    """Such as a pixel. The short ways into a search take it once it is floats."""
+    return type(x) is np.ndarray and x.ndim == 1 and x.dtype.kind in "iu"
+
+
+def points_of_scipy_tree(other: Any) -> Any:
+    scipy_trees = sys.modules.get("scipy.spatial._ckdtree")  # which a patch leaves as it is
+    if not (scipy_trees and isinstance(other, scipy_trees.cKDTree)):
+        kind = f"{type(other).__module__}.{type(other).__qualname__}"
+        raise TypeError(f"other must be a KDTree or cKDTree, knnfast's or SciPy's, but is a {kind}")
+    return other.data
 
 
 def as_ranks(k: Any) -> int | NDArray[np.intp]:

@@ -36,12 +36,19 @@ class Space:
         self.leafsize = leafsize
         self.boxsize = None if boxsize is None else _read_only(boxsize)
         self.euclidean = resolve_metric(None, None, self.dims, boxsize)
+        self._last_metric = 2.0, self.euclidean
         if self.euclidean.periods is not None:
             check_inside_box(points, self.euclidean.periods)
         self.engine = build_engine(points, self.euclidean, workers=1)
 
     def metric(self, p: float) -> Metric:
-        return self.euclidean if p == 2 else resolve_metric(None, p, self.dims, self.boxsize)
+        if p == 2:
+            return self.euclidean
+        last_p, metric = self._last_metric  # a loop of small calls asks for the same one each time
+        if type(p) is not type(last_p) or p != last_p:
+            metric = resolve_metric(None, p, self.dims, self.boxsize)
+            self._last_metric = p, metric
+        return metric
 
     def in_box_of(self, other: "Space") -> "Space":
         """These points, wrapped into the other's periodic box if it has a different one."""

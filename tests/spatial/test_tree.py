@@ -103,7 +103,7 @@ def test_an_empty_tree():
         (lambda t: t.query_ball_point(SQUARE, [1, 2]), ValueError, r"r has shape \(2,\)"),
         (lambda t: t.query_pairs([1]), TypeError, "r must be one number"),
         (lambda t: t.query_pairs(1, output_type="list"), ValueError, "output_type"),
-        (lambda t: t.query_ball_tree(spatial.KDTree(SQUARE), 1), TypeError, "is a scipy"),
+        (lambda t: t.query_ball_tree(SQUARE, 1), TypeError, "must be a KDTree"),
         (lambda t: t.query_ball_tree(KDTree([[0]]), 1), ValueError, "dimensionality: 2 and 1"),
         (lambda t: t.count_neighbors(t, [[1]]), ValueError, "one-dimensional"),
         (lambda t: t.count_neighbors(t, 1, weights=[1, 2]), ValueError, r"each point \(4\)"),
