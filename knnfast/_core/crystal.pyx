@@ -52,17 +52,16 @@ cdef inline double dot(const double *a, const double *b) noexcept nogil:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
-cdef inline double across(const double *cell, const int32_t *shift, size_t axis) noexcept nogil:
+cdef inline double across(const double *cell, const int32_t *shift, intptr_t axis) noexcept nogil:
     return shift[0] * cell[axis] + shift[1] * cell[AXES + axis] + shift[2] * cell[2 * AXES + axis]
 
 
 cdef inline double write_bond(
-    const double *cell, size_t dims, const Image *home, const Image *other, Columns out, size_t bond
+    const double *cell, int dims, const Image *home, const Image *other, Columns out, intptr_t bond
 ) noexcept nogil:
     """The vector from j to i comes out as exactly minus that from i to j. Returns its length."""
     cdef int32_t shift[AXES]
     cdef double vector[AXES]
-    cdef size_t axis
     shift[0] = other.shift[0] - home.shift[0]
     shift[1] = other.shift[1] - home.shift[1]
     shift[2] = other.shift[2] - home.shift[2]
@@ -73,9 +72,11 @@ cdef inline double write_bond(
         vector[0] += across(cell, shift, 0)
         vector[1] += across(cell, shift, 1)
         vector[2] += across(cell, shift, 2)
-    for axis in range(dims):
-        out.shifts[bond * dims + axis] = shift[axis]
-        out.vectors[bond * dims + axis] = vector[axis]
+    out.shifts[bond * dims], out.vectors[bond * dims] = shift[0], vector[0]
+    if dims > 1:
+        out.shifts[bond * dims + 1], out.vectors[bond * dims + 1] = shift[1], vector[1]
+    if dims > 2:
+        out.shifts[bond * dims + 2], out.vectors[bond * dims + 2] = shift[2], vector[2]
     cdef double distance = sqrt(dot(vector, vector))
     out.i[bond], out.j[bond], out.distances[bond] = home.atom, other.atom, distance
     return distance
@@ -86,7 +87,7 @@ cdef class Crystal:
     """Checks the geometry and counts the images. ``place_images`` comes before the rest."""
 
     cdef const double *positions
-    cdef size_t atoms, dims
+    cdef intptr_t atoms, dims
     cdef bint periodic[AXES]
     cdef double cell[AXES * AXES]
     cdef double duals[AXES * AXES]  # a position's product with one is its fraction of that vector
@@ -102,7 +103,7 @@ cdef class Crystal:
         self.given, self.positions = positions, <const double *>address(positions)
         self.atoms, self.dims = positions.shape
         cdef const double *vectors = <const double *>address(cell)
-        cdef size_t along, axis
+        cdef intptr_t along, axis
         for along in range(self.dims):
             self.periodic[along] = periodic[along]
             for axis in range(self.dims * self.periodic[along]):
@@ -128,7 +129,7 @@ cdef class Crystal:
         cdef double gram[AXES][AXES]
         cdef double cofactors[AXES][AXES]
         cdef double units[AXES]
-        cdef size_t a, b, axis
+        cdef intptr_t a, b, axis
         for a in range(AXES):
             units[a] = 1 / sqrt(dot(self.cell + a * AXES, self.cell + a * AXES))
             units[a] = units[a] if self.periodic[a] else 0
@@ -156,9 +157,9 @@ cdef class Crystal:
                     ) * self.cell[b * AXES + axis]
         return 0
 
-    cdef double span_of(self, size_t atom, Image *home, double *low, double *high) noexcept nogil:
+    cdef double span_of(self, intptr_t atom, Image *home, double *low, double *high) noexcept nogil:
         """The atom's home, the least and the greatest shift of its images, and their number."""
-        cdef size_t axis
+        cdef intptr_t axis
         cdef double fraction, count = 1
         for axis in range(AXES):
             home.position[axis] = self.positions[atom * self.dims + axis] if axis < self.dims else 0
@@ -177,13 +178,13 @@ cdef class Crystal:
         cdef Image home
         cdef double low[AXES]
         cdef double high[AXES]
-        cdef size_t atom
+        cdef intptr_t atom
         for atom in range(self.atoms):
             self.count += self.span_of(atom, &home, low, high)
 
     def place_images(self):
-        cdef size_t count = <size_t>self.count, dims = self.dims, atom, axis, number = 0
-        self.memory = np.empty(count * sizeof(Image), np.uint8)
+        cdef intptr_t count = <intptr_t>self.count, dims = self.dims, atom, axis, number = 0
+        self.memory = np.empty(count * <intptr_t>sizeof(Image), np.uint8)
         self.points, self.homes = np.empty((count, dims)), np.empty(self.atoms, np.intp)
         self.images = <Image *>address(self.memory)
         cdef double *points = <double *>address(self.points)
@@ -211,12 +212,12 @@ cdef class Crystal:
 
     def near_images(self, bint half):
         """As a search of the images from their homes, for a crystal too small to repay a tree."""
-        cdef size_t count = <size_t>self.count, dims = self.dims, atom, image, axis, found = 0
+        cdef intptr_t count = <intptr_t>self.count, dims = self.dims, atom, image, axis, found = 0
         offsets, rows = np.empty(self.atoms + 1, np.intp), np.empty(self.atoms * count, np.intp)
         cdef intptr_t *starts = <intptr_t *>address(offsets)
         cdef intptr_t *near = <intptr_t *>address(rows)
         cdef const double *points = <const double *>address(self.points)
-        cdef const size_t *homes = <const size_t *>address(self.homes)
+        cdef const intptr_t *homes = <const intptr_t *>address(self.homes)
         cdef double gap, total, bound = self.radius * self.radius
         for atom in range(self.atoms):
             starts[atom] = found
@@ -230,7 +231,7 @@ cdef class Crystal:
         starts[self.atoms] = found
         return offsets, rows[:found].copy()
 
-    def write_bonds(self, offsets, columns, size_t start, size_t stop):
+    def write_bonds(self, offsets, columns, intptr_t start, intptr_t stop):
         """Turn the images in the column ``j``, which some atoms found, into their bonds."""
         cdef Columns out = Columns(
             i=<intptr_t *>address(columns.i),
@@ -239,12 +240,14 @@ cdef class Crystal:
             distances=<double *>address(columns.distances),
             vectors=<double *>address(columns.vectors),
         )
-        cdef const size_t *starts = <const size_t *>address(offsets)
+        cdef const intptr_t *starts = <const intptr_t *>address(offsets)
         cdef const intptr_t *homes = <const intptr_t *>address(self.homes)
         cdef const Image *images = self.images
+        cdef const Image *other
         cdef const Image *later
+        cdef double[AXES * AXES] cell = self.cell  # a copy that the columns cannot alias
         cdef Image home
-        cdef size_t atom, bond, dims = self.dims, last = starts[stop] - 1
+        cdef intptr_t atom, bond, dims = self.dims, last = starts[stop] - 1
         cdef double distance, longest = 0
         with nogil:
             for atom in range(start, stop):
@@ -253,17 +256,18 @@ cdef class Crystal:
                     later = images + out.j[min(bond + BONDS_AHEAD, last)]
                     PREFETCH(later)
                     PREFETCH(&later.atom)
-                    if dims == AXES:  # a constant, so that the loop unrolls
-                        distance = write_bond(self.cell, AXES, &home, images + out.j[bond], out, bond)
+                    other = images + out.j[bond]
+                    if dims == AXES:  # a constant, which spares it two branches
+                        distance = write_bond(cell, AXES, &home, other, out, bond)
                     else:
-                        distance = write_bond(self.cell, dims, &home, images + out.j[bond], out, bond)
+                        distance = write_bond(cell, dims, &home, other, out, bond)
                     longest = max(longest, distance)
         self.overshot |= longest > self.cutoff
 
 
-cdef double largest_of(const double *values, size_t count, str name) except -1:
+cdef double largest_of(const double *values, intptr_t count, str name) except -1:
     cdef double largest = 0
-    cdef size_t i
+    cdef intptr_t i
     for i in range(count):
         largest = max(largest, fabs(values[i]))
     if largest > LARGEST_LENGTH:
