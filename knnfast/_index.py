@@ -56,7 +56,8 @@ class Index:
     leaf_size : int, optional
         Points in a leaf of the tree, rounded up to a multiple of 16.
     boxsize : float or array_like, optional
-        The period of each axis, or 0 for an open axis. Points are wrapped into the box.
+        The period of each axis, or 0 for an open axis. Points are wrapped into the box, and only
+        the nearest image of each is found. `neighbor_list` finds them all.
     workers : int, optional
         Threads for the build, and the default for searches. -1 means all CPUs. None means
         ``KNNFAST_NUM_THREADS``, else ``OMP_NUM_THREADS``, else all CPUs.

@@ -4,6 +4,11 @@ import numpy as np
 
 import knnfast
 from knnfast import Index, KDTree
+from knnfast._base.checks import as_points
+from knnfast._base.kernels import Kernel
+from knnfast._base.metrics import resolve_metric
+from knnfast._engines.protocol import Search
+from knnfast._parts.density import Density
 
 
 def as_lists(result):
@@ -30,6 +35,18 @@ def after_updates(data, queries):
     index = Index(data)
     index.remove(index.add(queries)[::2])
     return index.knn(queries, some(data, 3))
+
+
+def density(data, queries):
+    metric = resolve_metric("euclidean", dims=data.shape[1])
+    search = Search(metric, as_points(queries, "queries"))
+    return Density(as_points(data, "data"), metric, None).logarithms(search, Kernel("gaussian", 9))
+
+
+def bonds(data, queries):
+    atoms = data[:300, :3]
+    side = 1 + float(np.abs(atoms).max())
+    return knnfast.neighbor_list(atoms, [side] * atoms.shape[1], side / 8)
 
 
 def searches(algorithm):
@@ -61,6 +78,8 @@ CALLS = {
     **searches("brute"),
     "auto": lambda x, q: knnfast.knn(x, q),
     "updates": after_updates,
+    "density": density,
+    "neighbor_list": bonds,
     "cdist": lambda x, q: knnfast.cdist(q, x),
     "cdist turned": lambda x, q: knnfast.cdist(x, q, "chebyshev"),
     "cdist of directions": lambda x, q: knnfast.cdist(q, x, "cosine"),
