@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -21,9 +21,11 @@ from knnfast._base.checks import (
 )
 from knnfast._base.metrics import Params, check_domain
 from knnfast._base.names import column_names, matched
+from knnfast._base.stacks import as_stack
 from knnfast._base.threads import check_workers
 from knnfast._engines.protocol import Order, Radii, Search
 from knnfast._engines.settings import Settings
+from knnfast._parts.pairs import measured_pairs
 from knnfast._parts.snapshots import Snapshot
 from knnfast._parts.store import Store
 from knnfast._results import Hits, Neighbors
@@ -224,7 +226,7 @@ class Index:
 
         Parameters
         ----------
-        queries : array_like, shape (m, dims) or (dims,), optional
+        queries : array_like, shape (m, dims), (dims,) or (..., dims), optional
             Without them, each row is a query and is left out of its own answer. Answer i is then
             row i's, and a removed row finds nothing.
         k : int
@@ -239,7 +241,7 @@ class Index:
         Returns
         -------
         Neighbors
-            ``distances`` and ``indices`` of shape (m, k), or (k,) for a 1-D query. A slot that
+            ``distances`` and ``indices`` of shape (m, k), (k,) or (..., k). A slot that
             ``max_distance`` or ``mask`` leaves empty holds infinity and ``knnfast.MISSING``.
 
         Examples
@@ -254,6 +256,8 @@ class Index:
             snapshot = store.ready or store.snapshot()
             if (few := snapshot.nearest_to_few(store.settings.metric, queries, k)) is not None:
                 return tuple.__new__(Neighbors, few)  # half the time of Neighbors(*few)
+        if stack := as_stack(queries, max_distance, "max_distance"):
+            return stack.shaped(self.knn(stack.queries, k, stack.radii, mask, workers))
         radii = math.inf if max_distance is None else max_distance
         snapshot, search, single = self._search(queries, radii, mask, workers, "max_distance")
         found = snapshot.nearest(search, as_k(k, snapshot.size, queries is None))
@@ -282,7 +286,7 @@ class Index:
         Returns
         -------
         Hits
-            Flat ``indices`` and ``distances``. Query i's are at ``offsets[i]:offsets[i + 1]``.
+            Flat ``indices`` and ``distances``. `Hits.of` gives one query's.
 
         Examples
         --------
@@ -290,6 +294,8 @@ class Index:
         >>> hits.offsets.tolist(), hits.indices.tolist()
         ([0, 1, 3], [0, 1, 2])
         """
+        if stack := as_stack(queries, r, "r"):
+            queries, r, _ = stack
         snapshot, search, _ = self._search(queries, r, mask, workers)
         return snapshot.within(search, ORDERS[as_choice(order, "order", tuple(ORDERS))])
 
@@ -308,14 +314,44 @@ class Index:
         >>> Index([[0], [2], [4]]).count([[0], [3]], 1).tolist()
         [1, 2]
         """
+        if stack := as_stack(queries, r, "r"):
+            flat = self.count(stack.queries, stack.radii, mask=mask, workers=workers)
+            return flat.reshape(stack.shape)
         snapshot, search, single = self._search(queries, r, mask, workers)
         counts = snapshot.count(search)
         return counts[0] if single else counts
 
+    @overload
     def pairs(
-        self, r: float, *, mask: ArrayLike | None = None, workers: int | None = None
-    ) -> NDArray[np.intp]:
+        self,
+        r: float,
+        *,
+        mask: ArrayLike | None = None,
+        workers: int | None = None,
+        return_distance: Literal[False] = False,
+    ) -> NDArray[np.intp]: ...
+
+    @overload
+    def pairs(
+        self,
+        r: float,
+        *,
+        mask: ArrayLike | None = None,
+        workers: int | None = None,
+        return_distance: Literal[True],
+    ) -> tuple[NDArray[np.intp], NDArray[np.float64]]: ...
+
+    def pairs(
+        self,
+        r: float,
+        *,
+        mask: ArrayLike | None = None,
+        workers: int | None = None,
+        return_distance: bool = False,
+    ) -> Any:
         """List the pairs of rows ``i < j`` that are at most ``r`` apart, sorted, as (n, 2).
+
+        With ``return_distance``, give the pairs and their n distances.
 
         Examples
         --------
@@ -325,7 +361,7 @@ class Index:
         if np.ndim(r):
             raise ValueError(f"r must be one number, but has shape {np.shape(r)}")
         snapshot, search, _ = self._search(None, r, mask, workers)
-        return snapshot.pairs(search)
+        return measured_pairs(snapshot, search) if return_distance else snapshot.pairs(search)
 
     def box(
         self, low: ArrayLike, high: ArrayLike, *, mask: ArrayLike | None = None

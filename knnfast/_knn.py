@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from knnfast._base.checks import VALUES_A_PASS, as_k, as_mask, as_matrix, is_ready
 from knnfast._base.metrics import Params
 from knnfast._base.names import column_names
+from knnfast._base.stacks import as_stack
 from knnfast._core.base import SuspectData
 from knnfast._engines.choose import best_algorithm
 from knnfast._engines.protocol import Search
@@ -57,6 +58,8 @@ def knn(
     settings = Settings(
         dims, metric, p, algorithm, split, leaf_size, boxsize, workers, names, metric_params
     )
+    if stack := as_stack(queries, max_distance, "max_distance"):
+        queries, max_distance, _ = stack
     asked, single = (None, False) if queries is None else settings.queries(queries)
     count = rows if asked is None else len(asked)
     k = as_k(k, rows, asked is None)
@@ -70,6 +73,8 @@ def knn(
         fill_from_matrix(found, settings, matrix, search)
     else:
         _fill_from_points(found, settings, matrix, search)
+    if stack:
+        return stack.shaped(found)
     return Neighbors(found.distances[0], found.indices[0]) if single else found
 
 

@@ -15,7 +15,10 @@ FLAT = GRID.reshape(-1, 3)
 def test_a_stack_of_queries_keeps_its_shape(form):
     index = knnfast.Index(DATA)
     expected = index.knn(FLAT, 2, RADII.ravel())
-    for found in index.knn(form(GRID), 2, RADII), knnfast.knn(DATA, form(GRID), 2, max_distance=RADII):
+    for found in (
+        index.knn(form(GRID), 2, RADII),
+        knnfast.knn(DATA, form(GRID), 2, max_distance=RADII),
+    ):
         assert_array_equal(found.indices, expected.indices.reshape(4, 5, 2))
         assert_array_equal(found.distances, expected.distances.reshape(4, 5, 2))
     assert_array_equal(index.count(form(GRID), 0.2), index.count(FLAT, 0.2).reshape(4, 5))
