@@ -29,6 +29,8 @@ class KDTree:
     (array([[ 1., 18.]]), array([[1, 0]], dtype=uint32))
     """
 
+    __slots__ = ("_indexes", "_points", "_rows", "data", "data_pts", "leafsize", "n", "ndim")
+
     def __init__(self, data_pts: ArrayLike, leafsize: int = 16) -> None:
         if leafsize < 1:
             raise ValueError("leafsize must be greater than zero")

@@ -64,6 +64,8 @@ def _make_swap(name: str, original: type, ours: type) -> Swap:
     body: dict[str, Any] = {each: _borrowed(each, original) for each in borrowed}
     if not issubclass(ours, original):
         body["__init__"] = _initialiser(original, ours, remembers=bool(borrowed))
+    if hasattr(ours, "_fit_in_parent"):
+        body["_fit"] = _lenient_fit(ours)
     body |= {"__module__": __name__, "__qualname__": name.replace(".", "_"), "__slots__": ()}
     body |= {"__doc__": ours.__doc__, "_stands_for": (ours, original)}
     return Swap(name, original, ours, StandIn(ours.__name__, (ours,), body), borrowed)
@@ -80,6 +82,20 @@ def _initialiser(original: Any, ours: Any, remembers: bool) -> Any:
             self._tree_options = args[1:], {key: kwargs[key] for key in kwargs.keys() - {"X"}}
 
     return initialise
+
+
+def _lenient_fit(ours: Any) -> Any:
+    """knnfast refuses angles beyond the sphere's, but a patched program cannot be mended."""
+
+    def fit(self: Any, X: Any, y: Any = None) -> Any:
+        try:
+            return ours._fit(self, X, y)
+        except ValueError:
+            if self.metric != "haversine":
+                raise
+        return self._fit_in_parent(X, y)
+
+    return fit
 
 
 def _borrowed(name: str, original: type) -> property:

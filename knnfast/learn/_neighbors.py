@@ -86,6 +86,8 @@ def _prepare(
     """The data and the queries as scaled arrays, once the mask is known to leave k rows."""
     table, queries = as_table(data), matched(queries, column_names(data))
     asked = None if queries is None else as_array(queries, "queries")
+    if asked is not None and asked.ndim > 2:  # which `knn` would take
+        raise ValueError(f"queries must be 2-D, a row for each point, not of shape {asked.shape}")
     as_k(k, len(table), asked is None)
     if mask is not None:
         mask = as_mask(mask, len(table)).copy()  # NumPy's indexing needs it to hold still

@@ -105,7 +105,6 @@ def spoiled(value, dtype=float):
         (DATA.astype(str), TypeError, "must hold real numbers"),
         (sparse.csr_array(DATA), TypeError, "is sparse"),
         ([[1, 2, 3], [1, 2]], ValueError, "not a rectangular array"),
-        (DATA[None], ValueError, "must be 2-D"),
     ],
 )
 def test_bad_points_are_named(bad, error, message):
@@ -113,6 +112,11 @@ def test_bad_points_are_named(bad, error, message):
         Index(bad)
     with pytest.raises(error, match=f"^queries .*{message}"):
         Index(DATA).knn(bad)
+
+
+def test_data_must_be_a_matrix():
+    with pytest.raises(ValueError, match=r"^data .*must be 2-D"):
+        Index(DATA[None])
 
 
 def test_a_nan_does_not_hide_a_rounded_integer():

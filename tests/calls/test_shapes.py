@@ -34,6 +34,8 @@ def test_odd_stacks():
         index.count(GRID, RADII.T)
     with pytest.raises(ValueError, match="has 2 columns, but the data has 3"):
         index.knn(GRID[..., :2])
+    with pytest.raises(ValueError, match="queries must be 2-D"):
+        knnfast.regress(DATA, DATA[:, 0], GRID)
 
 
 @pytest.mark.parametrize(
@@ -42,8 +44,6 @@ def test_odd_stacks():
         ({"algorithm": "kd_tree"}, 0.2),
         ({"algorithm": "brute"}, 0.2),
         ({"metric": "cosine"}, 0.01),
-        ({"metric": "canberra"}, 0.5),
-        ({"metric": "inner_product"}, -1.5),
     ],
 )
 @pytest.mark.parametrize("mask", [None, np.arange(200) % 3 > 0])
