@@ -34,6 +34,7 @@ MODULES = {
     "ranges": ["tree/ranges_*", *COLLECTOR],
     "scan": ["scan/*", CODE_TILE, *COLLECTOR],
     "selection": ["select_k/*", "sort/*"],
+    "small": ["metric/points"],
     "tree": ["tree/split", "tree/fill", "tree/search", "tree/wave", *COLLECTOR],
     "vote": [],
 }

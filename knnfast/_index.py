@@ -26,6 +26,7 @@ from knnfast._base.threads import check_workers
 from knnfast._engines.protocol import Order, Radii, Search
 from knnfast._engines.settings import Settings
 from knnfast._parts.pairs import measured_pairs
+from knnfast._parts.short import hits_of_one
 from knnfast._parts.snapshots import Snapshot
 from knnfast._parts.store import Store
 from knnfast._results import Hits, Neighbors
@@ -174,6 +175,8 @@ class Index:
         """
         settings = self._store.settings
         names = settings.names
+        if (first := self._store.add_one(points)) is not None:
+            return np.intp(first)  # type: ignore[return-value]
         array = as_array(points if names is None else matched(points, names, "points"), "points")
         if array.ndim == 0:
             raise ValueError(f"points must be a point or an array of points, but is {points!r}")
@@ -253,8 +256,7 @@ class Index:
             check_workers(workers)
         if max_distance is None and mask is None and queries is not None:
             store = self._store
-            snapshot = store.ready or store.snapshot()
-            if (few := snapshot.nearest_to_few(store.settings.metric, queries, k)) is not None:
+            if (few := (store.ready or store).nearest_to_few(store.metric, queries, k)) is not None:
                 return tuple.__new__(Neighbors, few)  # half the time of Neighbors(*few)
         if stack := as_stack(queries, max_distance, "max_distance"):
             return stack.shaped(self.knn(stack.queries, k, stack.radii, mask, workers))
@@ -296,6 +298,11 @@ class Index:
         """
         if stack := as_stack(queries, r, "r"):
             queries, r, _ = stack
+        store = self._store
+        if mask is workers is None and (engine := store.sole) is not None:
+            hits = hits_of_one(engine, store.metric, queries, r, order)
+            if hits is not None:
+                return hits
         snapshot, search, _ = self._search(queries, r, mask, workers)
         return snapshot.within(search, ORDERS[as_choice(order, "order", tuple(ORDERS))])
 
@@ -317,6 +324,11 @@ class Index:
         if stack := as_stack(queries, r, "r"):
             flat = self.count(stack.queries, stack.radii, mask=mask, workers=workers)
             return flat.reshape(stack.shape)
+        store = self._store
+        if mask is workers is None and (engine := store.sole) is not None:
+            count: Any = engine.near_one(store.metric, queries, r, False)
+            if count is not None:
+                return np.intp(count)  # type: ignore[return-value]
         snapshot, search, single = self._search(queries, r, mask, workers)
         counts = snapshot.count(search)
         return counts[0] if single else counts

@@ -11,7 +11,9 @@ from knnfast._base.checks import VALUES_A_PASS, as_k, as_mask, as_matrix, is_rea
 from knnfast._base.metrics import Params
 from knnfast._base.names import column_names
 from knnfast._base.stacks import as_stack
+from knnfast._base.threads import check_workers
 from knnfast._core.base import SuspectData
+from knnfast._core.small import are_few_points
 from knnfast._engines.choose import best_algorithm
 from knnfast._engines.protocol import Search
 from knnfast._engines.scan import ScanEngine, scan_can_check
@@ -20,6 +22,7 @@ from knnfast._parts.mapped import fill_from_matrix
 from knnfast._parts.masked import fill_from_shown, shown_part
 from knnfast._parts.nearest import fill_nearest, room_for_neighbors
 from knnfast._parts.part import Part
+from knnfast._parts.short import knn_of_few
 from knnfast._results import Neighbors
 
 
@@ -52,6 +55,11 @@ def knn(
     >>> knn([[0], [1], [5]], k=1).indices.tolist()
     [[1], [0], [1]]
     """
+    is_usual = leaf_size is boxsize is max_distance is mask is metric_params is None
+    if is_usual and (algorithm, split) == ("auto", "spread") and are_few_points(data):
+        check_workers(workers)
+        if (few := knn_of_few(data, queries, k, metric, p)) is not None:
+            return tuple.__new__(Neighbors, few)
     matrix = as_matrix(data, "data")
     rows, dims = matrix.shape
     names = None if matrix is data else column_names(data)

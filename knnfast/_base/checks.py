@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from knnfast._core import base
+from knnfast._core.small import are_few_points
 
 # Finite, C-ordered, aligned, in native byte order, and of a dtype in KEPT_DTYPES.
 Points = NDArray[Any]
@@ -60,6 +61,20 @@ def refuse_first(bad: NDArray[np.bool_], name: str, fault: str, first_row: int =
     raise ValueError(f"{name} has {fault}{where}{column}".removesuffix(","))
 
 
+def is_pandas(values: Any) -> bool:
+    kind = type(values)
+    return kind.__module__.partition(".")[0] == "pandas" and hasattr(kind, "dtypes")
+
+
+def numeric_pandas(values: Any) -> NDArray[Any] | None:
+    """A pandas object as an array, if it has only NumPy's numeric dtypes."""
+    dtypes = set(values.dtypes) if values.ndim == 2 else {values.dtypes}
+    if dtypes and all(isinstance(each, np.dtype) and each.kind in "fiub" for each in dtypes):
+        # Left to itself, pandas makes objects of numbers that stand beside booleans.
+        return np.asarray(values.to_numpy(np.result_type(*dtypes)))
+    return None
+
+
 def as_array(values: ArrayLike, name: str) -> NDArray[Any]:
     """Any array of real numbers or of objects, not yet converted or checked."""
     if type(values) is not np.ndarray:
@@ -67,6 +82,8 @@ def as_array(values: ArrayLike, name: str) -> NDArray[Any]:
             raise TypeError(f"{name} is sparse, but knnfast searches dense arrays; use .toarray()")
         if hasattr(values, "_baseclass") and np.ma.is_masked(values):  # np.ma is slow to import
             refuse_first(np.ma.getmaskarray(np.ma.asarray(values)), name, "a masked value")
+        if is_pandas(values) and (numbers := numeric_pandas(values)) is not None:
+            return unrounded(values, numbers)
     try:
         array = np.asarray(values)
     except ValueError as error:
@@ -135,6 +152,8 @@ def as_points(
 
     ``private`` ones are copied before the check, so no other thread can spoil them after it.
     """
+    if not private and are_few_points(values):
+        return values
     array = as_matrix(values, name)
     step = VALUES_A_PASS // array.shape[1] + 1
     ready = is_ready(array)

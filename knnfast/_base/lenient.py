@@ -10,7 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from knnfast._base.checks import as_array, as_floats, as_numbers, refuse_first
+from knnfast._base.checks import (
+    as_array,
+    as_floats,
+    as_numbers,
+    is_pandas,
+    numeric_pandas,
+    refuse_first,
+)
 
 # The dtype of each column of the data that held times, such as {0: "datetime64[ns]"}.
 TimeUnits = dict[int, str]
@@ -18,20 +25,6 @@ TimeUnits = dict[int, str]
 EXACT_BELOW = 2.0**53  # float64 holds every integer up to here
 FINDS_NOTHING = -1.0  # a tiny negative radius could round to 0 in a kernel
 NEVER_MASKED = frozenset([list, tuple, np.ndarray])
-
-
-def is_pandas(values: Any) -> bool:
-    kind = type(values)
-    return kind.__module__.partition(".")[0] == "pandas" and hasattr(kind, "dtypes")
-
-
-def numeric_pandas(values: Any) -> NDArray[Any] | None:
-    """A pandas object as an array, if it has only NumPy's numeric dtypes."""
-    dtypes = set(values.dtypes) if values.ndim == 2 else {values.dtypes}
-    if dtypes and all(isinstance(each, np.dtype) and each.kind in "fiub" for each in dtypes):
-        # Left to itself, pandas makes objects of numbers that stand beside booleans.
-        return np.asarray(values.to_numpy(np.result_type(*dtypes)))
-    return None
 
 
 def refuse_masked(values: Any, name: str) -> None:

@@ -5,13 +5,16 @@ from cpython.buffer cimport (
     PyBUF_FORMAT,
     PyBUF_SIMPLE,
     PyBUF_STRIDES,
+    PyBuffer_FillInfo,
     PyBuffer_IsContiguous,
     PyBuffer_Release,
     PyObject_GetBuffer,
 )
-from libc.math cimport INFINITY
+from cpython.bytearray cimport PyByteArray_FromStringAndSize
+from libc.math cimport INFINITY, fabs
 
-from numpy import array as new_array, dtype, empty, intp, ndarray, uint8, zeros
+from numpy import array as new_array, dtype, empty, frombuffer, intp, ndarray, uint8, zeros
+from numpy import float32, integer
 
 
 cdef extern from "platform/cpu.h" nogil:
@@ -68,12 +71,33 @@ cdef void *address(array) except? NULL:
 
 cdef enum:
     CACHE_LINE = 64
+    WORTH_HUGE_PAGES = 1 << 20  # which NumPy asks for
+
+
+cdef class Memory:
+    """A buffer that is several times quicker to make than an array. A slice of it is an array."""
+
+    cdef object owner
+    cdef char *start
+    cdef size_t size
+
+    def __getbuffer__(self, Py_buffer *view, int flags):
+        PyBuffer_FillInfo(view, self, self.start, self.size, False, flags)
+
+    def __getitem__(self, span):
+        return frombuffer(self, uint8)[span]
 
 
 cdef object aligned(size_t size):
     """Bytes that start a cache line, with room for a vector to overhang them."""
-    memory = empty(size + 2 * CACHE_LINE, uint8)
-    return memory[-<size_t>address(memory) % CACHE_LINE:]
+    cdef Memory memory = Memory.__new__(Memory)
+    memory.size, size = size + CACHE_LINE, size + 2 * CACHE_LINE
+    memory.owner = (
+        PyByteArray_FromStringAndSize(NULL, size) if size < WORTH_HUGE_PAGES else empty(size, uint8)
+    )
+    memory.start = <char *>address(memory.owner)
+    memory.start += -<size_t>memory.start % CACHE_LINE
+    return memory
 
 
 cdef bint read_dtype(const Py_buffer *view, Dtype *dtype) noexcept:
@@ -204,7 +228,7 @@ cdef class Request:
 cdef enum:
     FEW_RESULTS = 8192
 
-cdef double NO_RADIUS = INFINITY
+cdef double NO_RADIUS = INFINITY, EXACT_BELOW = 2.0**53
 cdef object F64 = dtype("float64"), F32 = dtype("float32"), INTP = dtype(intp)
 
 
@@ -212,9 +236,40 @@ cdef class SmallSearch:
     """A request for the nearest rows to a few queries, and the arrays that it fills."""
 
 
-cdef bint plain_numbers(values) except -1:
+cdef bint plain_numbers(values, size_t dims) except -1:
+    """Whether these are the coordinates of a point, and float64 holds them exactly."""
+    if (type(values) is not list and type(values) is not tuple) or <size_t>len(values) != dims:
+        return False
     for value in values:
-        if not (isinstance(value, float) or (type(value) is int and -2**31 < value < 2**31)):
+        if isinstance(value, float) or type(value) is float32:
+            continue
+        if type(value) is not int and not (isinstance(value, integer) and value.dtype.kind != "m"):
+            return False
+        if not -2**53 < int(value) < 2**53:
+            return False
+    return True
+
+
+cdef object as_few_floats(queries, size_t dims):
+    """An array of floats that equals the queries, if they are few and it is quick to make."""
+    if type(queries) is ndarray:
+        kind = queries.dtype
+        if kind is F64 or kind is F32:
+            return queries
+        if kind.kind not in "iu" or not 0 < queries.size <= FEW_RESULTS:
+            return None
+        floats = queries.astype(F64, "C")
+        return floats if all_exact(<const double *>address(floats), floats.size) else None
+    if plain_numbers(queries, dims):
+        return new_array(queries, F64)
+    is_one = type(queries) is list and len(queries) == 1 and plain_numbers(queries[0], dims)
+    return new_array(queries, F64) if is_one else None
+
+
+cdef bint all_exact(const double *integers, size_t count) noexcept:
+    cdef size_t i
+    for i in range(count):
+        if fabs(integers[i]) >= EXACT_BELOW:
             return False
     return True
 
@@ -236,12 +291,10 @@ cdef SmallSearch small_search(
     It gives None for anything that needs converting, wrapping or an error message. The caller
     sees to it that the metric takes raw points.
     """
-    if (type(queries) is list or type(queries) is tuple) and <size_t>len(queries) == dims:
-        queries = new_array(queries, F64) if plain_numbers(queries) else None
-    if type(queries) is not ndarray or type(k) is not int or not 0 < k <= rows or k > FEW_RESULTS:
+    if type(k) is not int or not 0 < k <= rows or k > FEW_RESULTS:
         return None
-    kind = queries.dtype
-    if kind is not F64 and kind is not F32:
+    queries = as_few_floats(queries, dims)
+    if queries is None:
         return None
 
     cdef Py_buffer view
@@ -254,7 +307,7 @@ cdef SmallSearch small_search(
         and <size_t>view.buf % view.itemsize == 0
     )
     cdef bint contiguous = PyBuffer_IsContiguous(&view, b"C")
-    points.values, points.dtype = view.buf, FLOAT64 if kind is F64 else FLOAT32
+    points.values, points.dtype = view.buf, FLOAT64 if view.itemsize == 8 else FLOAT32
     points.count, points.dims, points.rows = view.shape[0] if ndim == 2 else 1, dims, NULL
     PyBuffer_Release(&view)
     if not usable or points.count > most_queries or points.count * <size_t>k > FEW_RESULTS:

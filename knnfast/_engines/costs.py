@@ -14,6 +14,7 @@ from knnfast._core.base import Metric
 from knnfast._core.scan import can_be_coded
 
 USUAL_K = 10
+ALWAYS_A_TREE_DIMS = 5  # for an index, whatever its rows and its queries
 
 SECONDS_TO_MOVE_A_VALUE = 1e-10
 SECONDS_TO_CODE_A_VALUE = 2e-10
@@ -121,7 +122,7 @@ def is_open(algorithm: str, rows: int, metric: Metric, queries: float, k: int) -
         return False
     dims = metric.definition.placed_dims or metric.dims
     if algorithm == "kd_tree":
-        return dims > 5 and dims > _even_dimension(rows, metric, k) - 1
+        return dims > ALWAYS_A_TREE_DIMS and dims > _even_dimension(rows, metric, k) - 1
     to_scan = queries * scan_seconds_a_query(
         rows, dims, worth_coding(rows, metric, queries), queries
     )

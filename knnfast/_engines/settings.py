@@ -20,6 +20,7 @@ from knnfast._base.metrics import Params, check_domain, resolve_metric
 from knnfast._base.names import Names, matched
 from knnfast._base.threads import check_workers, run_chunks
 from knnfast._core.base import all_finite
+from knnfast._core.small import are_few_points
 from knnfast._core.tree import SPLIT_RULES
 from knnfast._engines.choose import ALGORITHMS, build_engine
 from knnfast._engines.costs import USUAL_K
@@ -78,6 +79,9 @@ class Settings:
 
     def queries(self, values: ArrayLike, name: str = "queries") -> tuple[NDArray[Any], bool]:
         """Checked queries for a search in parts, and whether they were one 1-D point."""
+        if are_few_points(values) and values.shape[1] == self.dims:
+            check_domain(values, self.metric, name)
+            return values, False
         if self.names:
             values = matched(values, self.names, name)
         matrix, single = as_query_matrix(values, self.dims, name)

@@ -10,16 +10,18 @@ from functools import partial
 
 import numpy as np
 
-from knnfast._base.checks import CHANGED
+from knnfast._base.checks import CHANGED, is_ready
 from knnfast._base.memory import available_bytes, require_memory
-from knnfast._base.threads import run_chunks
+from knnfast._base.threads import SECONDS_WORTH_A_THREAD, run_chunks
 from knnfast._core import merge
 from knnfast._core.hits import HitTable
+from knnfast._core.small import hits_at_once
 from knnfast._engines.protocol import Chunk, Counts, Engine, Floats, Order, Rows, Search, Stream
 from knnfast._parts.part import Numbering, Part, Parts, slabs
 from knnfast._results import Hits
 
 MOST_WAITING_BYTES = 48 * 2**20
+MOST_QUERIES_AT_ONCE, MOST_PAIRS_AT_ONCE = 256, 2**21
 SECONDS_A_HIT = 4e-9
 ADVICE = "use a smaller radius or fewer queries at a time, or `count` if numbers are enough"
 
@@ -38,6 +40,8 @@ def count(parts: Parts, search: Search, queries: int) -> Counts:
 
 def within(parts: Parts, search: Search, queries: int, order: Order) -> Hits:
     """The rows within each radius. With "rows_alone", the distances are left empty."""
+    if isinstance(parts, list) and len(parts) == 1 and (few := _at_once(parts[0], search, order)):
+        return tuple.__new__(Hits, few)
     answer = _Answer(queries, order)
     try:
         for span, slab in slabs(search):
@@ -52,6 +56,9 @@ def pairs(engine: Engine, search: Search) -> Rows:
     if search.mask is not None:  # a hidden row starts no pair
         search = search._replace(radii=np.where(search.mask, search.radii, -np.inf))
     parts = [Part(engine)]
+    later = Search(search.metric, None, search.radii, search.mask, search.workers, True)
+    if few := _at_once(parts[0], later, "rows_alone"):
+        return few[1]
 
     def count_pairs() -> int:
         """Quick however many there are, as a tree counts whole nodes if it may count both ways."""
@@ -59,10 +66,29 @@ def pairs(engine: Engine, search: Search) -> Rows:
 
     answer = _Answer(len(engine), "rows_alone", count_pairs)
     try:
-        answer.extend(parts, search._replace(later_rows_only=True), slice(None))
+        answer.extend(parts, later, slice(None))
     except MemoryError as error:
         raise _explained(error, count_pairs) from None
     return answer.indices
+
+
+def _at_once(part: Part, search: Search, order: Order) -> tuple[Rows, Rows, Floats] | None:
+    """The short way, for a search that will most likely give one chunk."""
+    engine, rows, live = part
+    queries = search.size(engine)
+    if not 0 < queries * len(engine) <= MOST_PAIRS_AT_ONCE or live is not None:
+        return None
+    if type(rows) is not int or rows or queries > MOST_QUERIES_AT_ONCE:
+        return None
+    if isinstance(search.queries, np.ndarray) and not is_ready(search.queries):
+        return None
+    stream = engine.hits(search, order)
+    if queries * stream.seconds > SECONDS_WORTH_A_THREAD:
+        return None
+    try:
+        return hits_at_once(stream, queries, order != "rows_alone", search.later_rows_only)
+    except MemoryError:  # the long way explains it
+        return None
 
 
 def renumber(indices: Rows, rows: Numbering, workers: int | None) -> None:

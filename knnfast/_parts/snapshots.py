@@ -44,7 +44,8 @@ class Snapshot:
     def __init__(self, segments: tuple[Segment, ...], live: Mask, size: int, issued: int) -> None:
         self._segments, self._live, self.size, self.issued = segments, live, size, issued
         self._first = Part(segments[0].engine, segments[0].rows)
-        self.algorithm = self._first.engine.algorithm
+        self.engine = self._first.engine
+        self.algorithm = self.engine.algorithm
         self.extra_parts = len(segments) - (live is None)
         self.overdue = False  # whether a segment's rent has passed its price
         if not self.extra_parts and not self._first.is_renumbered:
@@ -113,7 +114,9 @@ class Snapshot:
 
     def within(self, search: Search, order: Order) -> Hits:
         if search.queries is not None:
-            return hits.within(self, search, len(search.queries), order)
+            return hits.within(
+                self if self.extra_parts else [self._first], search, len(search.queries), order
+            )
         engine, rows, _ = self._first
         found = hits.within([Part(engine)], self._first.own(search), self.size, order)
         if isinstance(rows, int):

@@ -21,14 +21,19 @@ from numpy.typing import NDArray
 
 from knnfast._base.checks import MOST_ROWS, Points
 from knnfast._base.names import Names
+from knnfast._core import merge, scan
+from knnfast._core.base import Metric
+from knnfast._core.small import are_few_points
 from knnfast._engines.costs import worth_merging
-from knnfast._engines.protocol import Rows
+from knnfast._engines.protocol import Engine, Ranking, Rows
 from knnfast._engines.settings import Settings
 from knnfast._parts.snapshots import Segment, Snapshot
 
 # A segment of this many values takes little longer to build than an empty one.
 FEW_VALUES = 2**11
 MOST_WAITING_BATCHES = 256
+# The latest rows are indexed for a search with more queries, or after this many without an add.
+MOST_SCANNED_QUERIES, MOST_SCANS_OF_THE_RECENT = 4, 32
 # A segment is more than this many times the size of all after it. A higher ratio leaves fewer
 # segments to search, and indexes each point more often.
 GROWTH = 2
@@ -46,17 +51,37 @@ class State(NamedTuple):
     leaving: Rows | None = None  # places that are removed, though `live` may not say so yet
 
 
+class Recent(NamedTuple):
+    """The rows as they were before the latest few were added, and those few."""
+
+    before: Snapshot
+    points: Points
+
+
 class Store:
     def __init__(
         self, settings: Settings, points: Points, rows: Rows | None = None, issued: int = 0
     ) -> None:
-        self.settings = settings
+        self.settings, self.metric = settings, settings.metric
+        definition = self.metric.definition
+        # Whether points are measured as they are given, and any finite ones can be.
+        self._is_plain = self.metric.periods is None and not (
+            definition.place or definition.check or definition.engine
+        )
         self._locks: dict[int, threading.RLock] = {}
         self._lent: weakref.ref[NDArray[np.bool_]] | None = None
         self.state = self._built_whole(points, rows, issued or len(points))
         # Searches take these without the lock. An update clears them before it does anything else.
         self.ready: Snapshot | None = self._whole_snapshot(self.state)
         self._segmented: Snapshot | None = None
+        self._recent: Recent | None = None
+        self._scans_left = 0
+
+    @property
+    def sole(self) -> Engine | None:
+        """The engine, if just one holds the rows, and under their own numbers."""
+        ready = self.ready
+        return ready.engine if ready and ready.size == ready.issued else None
 
     @property
     def _lock(self) -> "threading.RLock":
@@ -64,7 +89,8 @@ class Store:
 
         It is reentrant because a signal handler may save the index during an update.
         """
-        return self._locks.setdefault(os.getpid(), threading.RLock())
+        process = os.getpid()
+        return self._locks.get(process) or self._locks.setdefault(process, threading.RLock())
 
     def offer_names(self, names: Names) -> Names | None:
         """Name the columns if nothing has yet, not even a row without names. Return their names."""
@@ -86,11 +112,53 @@ class Store:
                 if len(state.waiting) >= MOST_WAITING_BATCHES:
                     state = self._settled(state)
                 segments, size, held, issued, waiting, live, _ = state
-                self.ready = self._segmented = None
+                recent = self._with_recent(points)
+                waiting = (*waiting, points) if recent is None else (recent.points,)
+                self.ready = self._segmented = self._recent = None
                 self.state = State(
-                    segments, size + count, held + count, issued + count, (*waiting, points), live
+                    segments, size + count, held + count, issued + count, waiting, live
                 )
+                self._recent, self._scans_left = recent, MOST_SCANS_OF_THE_RECENT
             return state.issued
+
+    def add_one(self, point: object) -> int | None:
+        """The short way to add. It declines with None whatever is not plainly a good point."""
+        if type(point) is not np.ndarray or point.shape != (self.settings.dims,):
+            return None
+        points = point[None].copy()
+        return self.add(points) if are_few_points(points) and self._is_plain else None
+
+    def nearest_to_few(self, metric: Metric, queries: object, k: object) -> Ranking | None:
+        """The latest rows are scanned, so that a loop of adds and searches seldom builds."""
+        recent, self._scans_left = self._recent, self._scans_left - 1
+        if recent is None or self._scans_left < 0 or recent.before.overdue:
+            return self.snapshot().nearest_to_few(metric, queries, k)
+        before, points = recent
+        if type(k) is not int or k > before.size:
+            return self.snapshot().nearest_to_few(metric, queries, k)
+        try:
+            latest = scan.nearest_to_few(
+                points, None, metric, queries, min(k, len(points)), None, MOST_SCANNED_QUERIES
+            )
+            best = latest and before.nearest_to_few(metric, queries, k)
+        except OverflowError:  # in one part, where it may not be part of the answer
+            return None
+        if latest is None or best is None:
+            return self.snapshot().nearest_to_few(metric, queries, k)
+        merge.merge(best, latest, before.issued, 0, best[0].size // k)
+        return best
+
+    def _with_recent(self, points: Points) -> Recent | None:
+        """The recent rows once these are added, unless they would be too many to scan."""
+        recent = self._recent
+        if not self._is_plain or type(points) is not np.ndarray:
+            return None
+        if points.size + (recent.points.size if recent else 0) > FEW_VALUES:
+            return None
+        if recent:
+            return Recent(recent.before, np.concatenate((recent.points, points)))
+        before = self.ready or self._segmented
+        return before and Recent(before, points)
 
     def remove(self, rows: NDArray[np.integer]) -> None:
         """Remove ascending, distinct rows, or none if any is not live."""
@@ -100,7 +168,7 @@ class Store:
             state = self._current()
             live = _covering(state)
             places = _places_of(rows, state, live)
-            self.ready = self._segmented = None
+            self.ready = self._segmented = self._recent = None
             if self._in_use(live) is not None:
                 live = live.copy()
             self.state = state._replace(size=state.size - len(rows), live=live, leaving=places)
@@ -112,7 +180,7 @@ class Store:
             if ready := self.ready:
                 return ready
             with self._lock:
-                self._segmented = None
+                self._segmented = self._recent = None
                 self.state = state = self._settled(self._current())
                 if _is_whole(state):
                     return self.whole()
@@ -128,7 +196,7 @@ class Store:
         if snapshot := self.ready:
             return snapshot
         with self._lock:
-            self._segmented, state = None, self._current()
+            self._segmented, self._recent, state = None, None, self._current()
             if not _is_whole(state):
                 self.state = state = self._rebuilt(state)
             snapshot = self.ready = self._whole_snapshot(state)

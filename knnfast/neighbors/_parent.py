@@ -20,11 +20,10 @@ from sklearn.utils import get_tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
 
+from knnfast._base.checks import is_pandas, numeric_pandas
 from knnfast._base.lenient import (
     TimeUnits,
     count_times,
-    is_pandas,
-    numeric_pandas,
     refuse_masked,
     refuse_merged,
     round_integers,

@@ -24,6 +24,7 @@ from knnfast._base.lenient import (
     count_spans,
 )
 from knnfast._base.threads import check_workers
+from knnfast._core.small import are_few_points
 from knnfast._engines.histogram import Weights
 
 
@@ -42,6 +43,8 @@ def _as_finite(
 
 
 def as_data(data: ArrayLike) -> tuple[Points, TimeUnits]:
+    if are_few_points(data):
+        return data, {}
     try:
         array, units = as_rounded_data(data, "data")
     except TypeError as error:
@@ -67,6 +70,8 @@ def check_inside_box(points: Points, periods: NDArray[np.float64]) -> None:
 
 def as_x(x: ArrayLike, dims: int, units: TimeUnits) -> tuple[Points, tuple[int, ...]]:
     """The queries as a matrix, and their leading shape."""
+    if are_few_points(x) and x.shape[1] == dims:
+        return x, (len(x),)
     try:
         array = np.atleast_1d(as_rounded_queries(x, "x", units))
     except TypeError as error:

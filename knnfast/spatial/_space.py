@@ -11,6 +11,9 @@ from knnfast._base.lenient import TimeUnits
 from knnfast._base.metrics import placed, resolve_metric
 from knnfast._core.base import Metric
 from knnfast._engines.choose import build_engine
+from knnfast._engines.costs import ALWAYS_A_TREE_DIMS
+from knnfast._engines.protocol import Engine
+from knnfast._engines.tree import TreeEngine
 from knnfast.spatial._arguments import check_inside_box
 from knnfast.spatial._nodes import Layout
 
@@ -39,7 +42,11 @@ class Space:
         self._last_metric = 2.0, self.euclidean
         if self.euclidean.periods is not None:
             check_inside_box(points, self.euclidean.periods)
-        self.engine = build_engine(points, self.euclidean, workers=1)
+        self.engine: Engine = (
+            TreeEngine(points, self.euclidean, workers=1)  # choosing would slow small trees
+            if self.dims <= ALWAYS_A_TREE_DIMS
+            else build_engine(points, self.euclidean, workers=1)
+        )
 
     def metric(self, p: float) -> Metric:
         if p == 2:

@@ -125,5 +125,6 @@ def test_a_failed_allocation_is_explained(monkeypatch):
         raise MemoryError
 
     monkeypatch.setattr("knnfast._parts.hits.HitTable", refuse)
+    monkeypatch.setattr("knnfast._parts.hits.hits_at_once", refuse)
     with pytest.raises(MemoryError, match=r"the 3 hits do not fit.*`count`"):
         Index([[0], [0], [0]]).pairs(1)

@@ -1,0 +1,12 @@
+from typing import Any, TypeGuard
+
+import numpy as np
+from numpy.typing import NDArray
+
+from knnfast._engines.protocol import Stream
+
+def are_few_points(values: object) -> TypeGuard[NDArray[Any]]: ...
+def offsets_of_one(hits: int) -> NDArray[np.intp]: ...
+def hits_at_once(
+    stream: Stream, queries: int, measured: bool, as_pairs: bool
+) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.float64]] | None: ...
