@@ -1,5 +1,7 @@
 """Rebinding the global names of every module that has been imported."""
 
+import builtins
+import gc
 import sys
 from collections.abc import Iterator
 from types import ModuleType
@@ -9,6 +11,7 @@ from knnfast._patching.stand_ins import Swap
 
 # What knnfast's estimators leave to scikit-learn is searched there, with its own trees.
 LEFT_ALONE = ("knnfast", "sklearn.neighbors._base")
+WORKERS_MAIN = "__mp_main__"
 
 
 def replace(swaps: list[Swap]) -> None:
@@ -28,12 +31,21 @@ def restore(swaps: list[Swap]) -> None:
 
 
 def _bindings(by_id: dict[int, Swap]) -> Iterator[tuple[str, dict[str, Any], str, Swap]]:
-    for module_name, module in sys.modules.copy().items():
+    for module, namespace in _namespaces():
+        for name, value in namespace.copy().items():
+            if id(value) in by_id:
+                yield module, namespace, name, by_id[id(value)]
+
+
+def _namespaces() -> Iterator[tuple[str, dict[str, Any]]]:
+    for name, module in sys.modules.copy().items():
         if issubclass(type(module), ModuleType):
-            namespace = object.__getattribute__(module, "__dict__")  # a lazy module stays asleep
-            for name, value in namespace.copy().items():
-                if id(value) in by_id:
-                    yield module_name, namespace, name, by_id[id(value)]
+            yield name, object.__getattribute__(module, "__dict__")  # a lazy module stays asleep
+    # A worker's main module is a copy. Its functions' own globals belong to no module.
+    if getattr(sys.modules.get("__main__"), "__name__", None) == WORKERS_MAIN:
+        for holder in gc.get_referrers(vars(builtins)):
+            if type(holder) is dict and holder.get("__name__") == WORKERS_MAIN:
+                yield WORKERS_MAIN, holder
 
 
 def _extends(module: str, base: type) -> bool:
