@@ -153,7 +153,8 @@ class Tree:
         """
         queries, radii = self._as_batch(X), np.atleast_1d(count_spans(r, "r", self._time_units))
         if self._index is None:
-            return self._fallback.two_point_correlation(queries, radii, dualtree)
+            ascending = self._fallback.two_point_correlation(queries, radii, dualtree)
+            return ascending[np.searchsorted(np.sort(radii), radii)]
         return count_pairs_within(self._index, queries, radii)
 
     def _as_batch(self, X: ArrayLike) -> NDArray[Any]:
