@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from scipy.sparse import issparse
 from sklearn import neighbors
 from sklearn.base import is_classifier
+from sklearn.exceptions import NotFittedError
 from sklearn.neighbors._base import NeighborsBase
 from sklearn.utils import get_tags
 from sklearn.utils.multiclass import check_classification_targets
@@ -45,6 +46,13 @@ class IndexedFit(NeighborsBase):
     _fit_dtype: type[np.floating]  # LocalOutlierFactor scores in this precision
     _y: NDArray[Any]
     classes_: Any
+
+    @property
+    def backend_(self) -> str:
+        """Who searches, as the fit decided: "knnfast" or "sklearn"."""
+        if "n_samples_fit_" not in vars(self):
+            raise NotFittedError(f"this {type(self).__name__} has no backend_ until it is fitted")
+        return "sklearn" if self._index is None else "knnfast"
 
     @cached_property
     def _fit_X(self) -> Any:

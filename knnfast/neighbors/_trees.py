@@ -48,6 +48,11 @@ class Tree:
             name: value for name, value in vars(self).items() if name not in ("data", "_density")
         }
 
+    @property
+    def backend_(self) -> str:
+        """Who searches: "knnfast" or "sklearn"."""
+        return "sklearn" if self._index is None else "knnfast"
+
     @cached_property
     def data(self) -> NDArray[np.float64]:
         """The points, as a read-only array."""
