@@ -30,6 +30,7 @@ MODULES = {
     "hits": [],
     "labels": [],
     "merge": [],
+    "mixed": [],
     "pairwise": ["cdist/*", CODE_TILE, "metric/*"],
     "ranges": ["tree/ranges_*", *COLLECTOR],
     "scan": ["scan/*", CODE_TILE, *COLLECTOR],

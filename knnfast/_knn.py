@@ -105,7 +105,9 @@ def _fill_from_points(
     found: Neighbors, settings: Settings, matrix: NDArray[Any], search: Search
 ) -> None:
     (queries, k), metric = found.indices.shape, settings.metric
-    may_scan = settings.algorithm != "kd_tree" and search.mask is None
+    # Without queries, unchecked rows would serve as queries, which the kernels trust.
+    is_plain = search.mask is None and search.queries is not None
+    may_scan = is_plain and settings.algorithm != "kd_tree"
     if may_scan and not metric.definition.engine and scan_can_check(matrix, metric, queries):
         with suppress(SuspectData):  # the full check says what is wrong, if anything is
             scan = ScanEngine(matrix, metric, queries=queries, unchecked=True)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from knnfast import learn
 from knnfast._base.metrics import resolve_metric
 from knnfast.cli._dataset import Dataset
-from knnfast.learn._neighbors import find_in_batches
+from knnfast.learn._neighbors import Searching, find_in_batches
 from knnfast.learn._types import Floats, Integers, Neighbors
 
 LARGEST_K_TRIED = 25
@@ -76,7 +76,7 @@ class Trained:
     def search(self, queries: Floats) -> Iterator[tuple[slice, Neighbors]]:
         """The neighbours of one run of queries after another, so that any k fits in memory."""
         options = self.settings.search
-        return find_in_batches(self.points, queries, self.k, mask=None, workers=None, **options)
+        return find_in_batches(self.points, queries, self.k, Searching(**options))
 
     def predict(self, queries: Floats) -> NDArray[Any]:
         return np.concatenate([self.model.predict(found) for _, found in self.search(queries)])

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from knnfast._base.checks import MOST_ROWS, Points, as_choice, as_count, as_points
-from knnfast._base.metrics import check_domain, resolve_metric
+from knnfast._base.checks import MOST_ROWS, as_choice, as_count
+from knnfast._base.metrics import Params
 from knnfast.learn._folds import Folds, Split
 from knnfast.learn._models import Classifier, Model, Regressor
-from knnfast.learn._neighbors import find_in_batches
+from knnfast.learn._neighbors import Searching, Table, checked, find_in_batches
 from knnfast.learn._predict import table_for
 from knnfast.learn._types import ClassWeight, Floats, Integers, Weights
 
@@ -71,26 +71,24 @@ def _check_ks(ks: Iterable[int]) -> list[int]:
         raise TypeError(f"ks must list the values of k to try, such as range(1, 21), not {ks!r}")
     if isinstance(ks, range) and ks:  # which may be too long to list
         _check_k(ks[-1])
-    checked = [_check_k(k) for k in ks]
-    if not checked:
+    listed = [_check_k(k) for k in ks]
+    if not listed:
         raise ValueError("ks is empty; list the values of k to try, such as range(1, 21)")
-    return checked
+    return listed
 
 
 def _score(
-    model: Model, data: ArrayLike, splits: Splits | None, ks: Integers, scoring: str, **search: Any
+    model: Model, data: ArrayLike, splits: Splits | None, ks: Integers, scoring: str, how: Searching
 ) -> Floats:
     """The mean loss of each of the ascending ks."""
-    points, k = as_points(table_for(model, data), "data"), int(ks[-1])
+    points, k = checked(table_for(model, data, how), how), int(ks[-1])
     fewest = len(points) - 1 if splits is None else min(len(train) for train, _ in splits)
     if k > fewest:
         raise ValueError(f"k is {k}, but a fold has only {fewest} rows to train on; lower k")
-    if splits is not None and search["scale"] is None:  # here an error names the row of data
-        check_domain(points, resolve_metric(search["metric"], search["p"]), "data")
     sizes = model.group_sizes(model.answers[:0], scoring)
     totals = np.zeros((len(ks), len(sizes)))
     for trained, known, held_out, truth in _rounds(model, points, splits):
-        for batch, found in find_in_batches(known, held_out, k, mask=trained.mask, **search):
+        for batch, found in find_in_batches(known, held_out, k, how, trained.mask):
             totals += trained.losses(found, ks, truth[batch], scoring).reshape(len(ks), -1)
         sizes += model.group_sizes(truth, scoring)
     means = totals[:, sizes > 0] / sizes[sizes > 0]
@@ -99,8 +97,8 @@ def _score(
 
 
 def _rounds(
-    model: Model, points: Points, splits: Splits | None
-) -> Iterator[tuple[Model, Points, Points | None, NDArray[Any]]]:
+    model: Model, points: Table, splits: Splits | None
+) -> Iterator[tuple[Model, Table, Table | None, NDArray[Any]]]:
     """For each fold: a model, its training points, the held-out points and their right answers."""
     if splits is None:
         yield model, points, None, model.answers
@@ -120,7 +118,9 @@ def choose_k(
     scoring: str | None = None,
     metric: str | None = None,
     p: float | None = None,
+    metric_params: Params | None = None,
     scale: str | None = None,
+    missing: str = "error",
     weights: Weights = "uniform",
     sample_weight: ArrayLike | None = None,
     class_weight: ClassWeight = None,
@@ -137,8 +137,8 @@ def choose_k(
     ks : iterable of int
     cv : None, int, or iterable of (train, test) row numbers
         None leaves out one row at a time. A number makes that many shuffled folds, stratified for
-        classes. Scaling and balanced class weights are fitted on each fold's training rows, but
-        once, on all rows, when leaving one out.
+        classes. Medians, scaling and balanced class weights are fitted on each fold's training
+        rows, but once, on all rows, when leaving one out.
     task : {"classify", "regress"}
     seed : int
         Seeds the shuffle.
@@ -146,7 +146,7 @@ def choose_k(
         For classes, the share of wrong rows, or the mean of each class's share. For a regression,
         the mean squared or absolute error. The default is "error", but "balanced_error" with
         ``class_weight="balanced"``, and "squared_error" for a regression.
-    metric, p, scale, weights, sample_weight, class_weight, ties, workers
+    metric, p, metric_params, scale, missing, weights, sample_weight, class_weight, ties, workers
         As for `classify`. Weights act on the predictions, not on how much a held-out row counts.
 
     Returns
@@ -182,6 +182,6 @@ def choose_k(
     as_choice(scoring, f"scoring, with task={task!r},", model.scorings)
     distinct, places = np.unique(np.array(ks, np.intp), return_inverse=True)
     splits = _splits(model, cv, seed)
-    search = {"metric": metric, "p": p, "scale": scale, "workers": workers}
-    errors = _score(model, data, splits, distinct, scoring, **search)
+    how = Searching(metric, p, metric_params, scale, missing, workers)
+    errors = _score(model, data, splits, distinct, scoring, how)
     return Choice(int(distinct[errors.argmin()]), distinct[places], errors[places])

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from knnfast._base.checks import MOST_ROWS, as_array, as_points, unrounded
 from knnfast._core.labels import group_alike
+from knnfast.learn._tables.features import is_unequal_to_itself
 from knnfast.learn._types import Floats, Integers
 
 Encoded = tuple[NDArray[Any], Integers, NDArray[np.bool_]]  # classes, codes, the missing classes
@@ -97,7 +98,11 @@ def _encode_objects(labels: NDArray[Any]) -> Encoded:
         classes = sorted(classes)
     code_of = {label: code for code, label in enumerate(classes)}
     codes = np.fromiter(map(code_of.__getitem__, values), np.intp, len(values))
-    return np.fromiter(classes, object), codes, np.fromiter(map(_is_missing, classes), bool)
+    return (
+        np.fromiter(classes, object),
+        codes,
+        np.fromiter(map(is_unequal_to_itself, classes), bool),
+    )
 
 
 def _distinct(labels: Iterable[Any]) -> list[Any]:
@@ -105,13 +110,6 @@ def _distinct(labels: Iterable[Any]) -> list[Any]:
         return list(dict.fromkeys(labels))
     except TypeError as error:
         raise TypeError(f"labels must be hashable, as strings and tuples are: {error}") from None
-
-
-def _is_missing(label: Any) -> bool:
-    try:
-        return bool(label != label)
-    except TypeError:  # pandas.NA is neither equal nor unequal to itself
-        return True
 
 
 def _missing_label(row: object) -> ValueError:

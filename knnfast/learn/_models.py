@@ -80,6 +80,10 @@ class _Model(ABC):
             model._sample_weight = self._sample_weight[rows]
         return model
 
+    @property
+    def weighs_by_distance(self) -> bool:
+        return self._weights == "distance"
+
     def _set_row_weights(self, columns: list[Floats | None]) -> None:
         self._row_weights = columns
         is_counted = np.all([weights > 0 for weights in columns if weights is not None], axis=0)
@@ -90,7 +94,7 @@ class _Model(ABC):
         weights = None
         if callable(self._weights):
             weights = _call_weights(self._weights, np.atleast_2d(neighbors[0]))
-        ballots = Ballots.from_table(neighbors, self._weights == "distance", weights, self._workers)
+        ballots = Ballots.from_table(neighbors, self.weighs_by_distance, weights, self._workers)
         return [ballots._replace(row_weights=by_row) for by_row in self._row_weights]
 
     def losses(

@@ -3,24 +3,30 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from knnfast._base.metrics import Params
 from knnfast._base.names import column_names, matched
 from knnfast.learn._inputs import check_length
 from knnfast.learn._models import Classifier, Model, Regressor
-from knnfast.learn._neighbors import as_table, find_in_batches, find_neighbors
+from knnfast.learn._neighbors import Searching, Table, as_table, find_all, find_in_batches
 from knnfast.learn._types import ClassWeight, Weights
 
 
-def table_for(model: Model, data: ArrayLike) -> NDArray[Any]:
-    table = as_table(data)
+def table_for(model: Model, data: ArrayLike | Table, how: Searching) -> Table:
+    if model.weighs_by_distance and how.definition.is_signed:
+        raise ValueError(
+            f"metric={how.metric!r} gives distances below 0, so 1 / distance cannot weigh them; "
+            "use uniform weights"
+        )
+    table = as_table(data, how)
     check_length(model.n_rows, model.noun, len(table))
     return table
 
 
-def predict(model: Model, data: ArrayLike, queries: ArrayLike | None, k: int, **search: Any) -> Any:
-    table, queries = table_for(model, data), matched(queries, column_names(data))
-    batches = find_in_batches(table, queries, k, mask=model.mask, **search)
+def predict(model: Model, data: ArrayLike | Table, queries: Any, k: int, how: Searching) -> Any:
+    table, queries = table_for(model, data, how), matched(queries, column_names(data))
+    batches = find_in_batches(table, queries, k, how, model.mask)
     parts = [model.predict(neighbors) for _, neighbors in batches]
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
@@ -33,7 +39,9 @@ def classify(
     *,
     metric: str | None = None,
     p: float | None = None,
+    metric_params: Params | None = None,
     scale: str | None = None,
+    missing: str = "error",
     weights: Weights = "uniform",
     sample_weight: ArrayLike | None = None,
     class_weight: ClassWeight = None,
@@ -45,16 +53,20 @@ def classify(
     Parameters
     ----------
     data : array-like of shape (n, d)
+        A pandas, polars or Arrow frame may also have columns of times, and of text, booleans or
+        categories, in which any two different values are 1 apart.
     labels : array-like of shape (n,) or (n, columns)
         Of any hashable type. Each column is voted on separately.
     queries : array-like of shape (m, d) or (d,), or None
         None classifies each row of ``data`` by the other rows. If both are data frames, their
         columns are matched by name.
     k : int
-    metric, p, workers
-        As for `knnfast.Index`.
+    metric, p, metric_params, workers
+        As for `knnfast.Index`. They measure the points after scaling.
     scale : {None, "minmax", "standard"}
         Scaling of each column, fitted on ``data`` alone. A constant column is ignored.
+    missing : {"error", "median"}
+        A missing number or time is refused, or takes the median of its column in ``data``.
     weights : {"uniform", "distance"} or callable
         "distance" weighs by 1 / distance, and exact matches take all the weight. A function maps
         the (batch, k) distances to as many weights, of which infinite ones take all the weight.
@@ -85,7 +97,8 @@ def classify(
         ties=ties,
         workers=workers,
     )
-    return predict(model, data, queries, k, metric=metric, p=p, scale=scale, workers=workers)
+    how = Searching(metric, p, metric_params, scale, missing, workers)
+    return predict(model, data, queries, k, how)
 
 
 def class_probabilities(
@@ -96,7 +109,9 @@ def class_probabilities(
     *,
     metric: str | None = None,
     p: float | None = None,
+    metric_params: Params | None = None,
     scale: str | None = None,
+    missing: str = "error",
     weights: Weights = "uniform",
     sample_weight: ArrayLike | None = None,
     class_weight: ClassWeight = None,
@@ -125,9 +140,9 @@ def class_probabilities(
         class_weight=class_weight,
         workers=workers,
     )
-    search: dict[str, Any] = {"metric": metric, "p": p, "scale": scale, "workers": workers}
-    table, queries = table_for(model, data), matched(queries, column_names(data))
-    found = find_neighbors(table, queries, k, mask=model.mask, **search)
+    how = Searching(metric, p, metric_params, scale, missing, workers)
+    table, queries = table_for(model, data, how), matched(queries, column_names(data))
+    found = find_all(table, queries, k, how, model.mask)
     return model.classes, model.probabilities(found)
 
 
@@ -139,7 +154,9 @@ def regress(
     *,
     metric: str | None = None,
     p: float | None = None,
+    metric_params: Params | None = None,
     scale: str | None = None,
+    missing: str = "error",
     weights: Weights = "uniform",
     sample_weight: ArrayLike | None = None,
     workers: int | None = None,
@@ -159,4 +176,5 @@ def regress(
     array([30., 50.])
     """
     model = Regressor(targets, weights=weights, sample_weight=sample_weight, workers=workers)
-    return predict(model, data, queries, k, metric=metric, p=p, scale=scale, workers=workers)
+    how = Searching(metric, p, metric_params, scale, missing, workers)
+    return predict(model, data, queries, k, how)

@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from knnfast._base.checks import Points, as_points
+from knnfast._base.checks import Points
+from knnfast._base.metrics import Params
 from knnfast._cdist import cdist
 from knnfast._knn import knn
-from knnfast.learn._inputs import check_length
 from knnfast.learn._models import Classifier
-from knnfast.learn._neighbors import find_in_batches
+from knnfast.learn._neighbors import Searching, checked, find_in_batches, vectors_fitted_on
 from knnfast.learn._predict import table_for
-from knnfast.learn._scaling import Scaling, check_scale
 from knnfast.learn._types import ClassWeight, Floats, Integers, Weights
 
 # Condensing searches the newly kept rows once a block, and measures the rest of the block for each
@@ -40,7 +39,9 @@ def edit(
     *,
     metric: str | None = None,
     p: float | None = None,
+    metric_params: Params | None = None,
     scale: str | None = None,
+    missing: str = "error",
     weights: Weights = "uniform",
     class_weight: ClassWeight = None,
     ties: str = "first",
@@ -64,9 +65,9 @@ def edit(
         labels, weights=weights, class_weight=class_weight, ties=ties, workers=workers
     )
     codes = _single_column(model)
-    search: dict[str, Any] = {"metric": metric, "p": p, "scale": scale, "workers": workers}
+    how = Searching(metric, p, metric_params, scale, missing, workers)
     is_kept = np.empty(len(codes), np.bool_)
-    for batch, found in find_in_batches(table_for(model, data), None, k, mask=model.mask, **search):
+    for batch, found in find_in_batches(table_for(model, data, how), None, k, how, model.mask):
         is_kept[batch] = model.elect(found)[0] == codes[batch]
     has_vanished = np.bincount(codes, is_kept) == 0
     if has_vanished.any():
@@ -77,15 +78,15 @@ def edit(
 class _Cover:
     """Each row's nearest kept row. ``kept`` is in order of arrival, and only ever grows."""
 
-    def __init__(self, points: Points, codes: Integers, kept: list[int], **search: Any) -> None:
-        self.points, self.codes, self.kept, self.search = points, codes, kept, search
+    def __init__(self, points: Points, codes: Integers, kept: list[int], how: Searching) -> None:
+        self.points, self.codes, self.kept, self.how = points, codes, kept, how
         self.distances = np.full(len(points), np.inf)
         self.nearest = np.zeros(len(points), np.intp)
         self.n_seen = np.zeros(len(points), np.intp)  # how many of the kept rows each has met
 
     def absorb(self) -> bool:
         """Visit each row, keep it if the rows kept so far misclassify it, and say if any was."""
-        start, n_before = 0, len(self.kept)
+        start, n_before, how = 0, len(self.kept), self.how
         while start < len(self.points):
             n_new = len(self.kept) - self.n_seen[start]
             stop = start + max(SMALLEST_BLOCK, BLOCK_PER_ROOT * math.isqrt(n_new))
@@ -93,7 +94,14 @@ class _Cover:
             while (row := self._first_wrong(slice(start, stop))) is not None:
                 self.kept.append(row)
                 start, rest = row + 1, slice(row, stop)
-                [to_row] = cdist(self.points[row : row + 1], self.points[rest], **self.search)
+                [to_row] = cdist(
+                    self.points[row : row + 1],
+                    self.points[rest],
+                    how.metric,
+                    p=how.p,
+                    workers=how.workers,
+                    **(how.metric_params or {}),
+                )
                 self._offer(rest, to_row, row)
             start = stop
         return len(self.kept) > n_before
@@ -101,7 +109,7 @@ class _Cover:
     def _catch_up(self, block: slice) -> None:
         if new := self.kept[self.n_seen[block].min() :]:
             rows = np.sort(new)
-            found = knn(self.points.take(rows, axis=0), self.points[block], 1, **self.search)
+            found = knn(self.points.take(rows, axis=0), self.points[block], 1, **self.how.options)
             self._offer(block, found.distances[:, 0], rows[found.indices[:, 0]])
             self.n_seen[block] = len(self.kept)
 
@@ -124,7 +132,9 @@ def condense(
     *,
     metric: str | None = None,
     p: float | None = None,
+    metric_params: Params | None = None,
     scale: str | None = None,
+    missing: str = "error",
     workers: int | None = None,
 ) -> Integers:
     """Keep rows enough to classify all the rows correctly by their nearest neighbour (Hart 1968).
@@ -144,20 +154,20 @@ def condense(
     >>> condense([[0], [1], [4], [5], [6]], ["a", "a", "a", "b", "b"])
     array([0, 2, 3])
     """
-    check_scale(scale, metric)
-    points, codes = as_points(data, "data"), _single_column(Classifier(labels))
-    check_length(len(codes), "labels", len(points))
-    search: dict[str, Any] = {"metric": metric, "p": p, "workers": workers}
-    scaled = points if scale is None else Scaling.fit(points, scale).apply(points, "data")
-    knn(scaled, scaled[:1], 1, **search)  # so that an error about a row gives its number in data
+    model, how = Classifier(labels), Searching(metric, p, metric_params, scale, missing, workers)
+    codes, table = _single_column(model), checked(table_for(model, data, how), how)
+    scaled = vectors_fitted_on(table, None, how)
+    knn(
+        scaled, scaled[:1], 1, **how.options
+    )  # so that an error about a row gives its number in data
     kept = _first_of_each_class(codes).tolist()
-    cover = _Cover(scaled, codes, kept, **search)
+    cover = _Cover(scaled, codes, kept, how)
     while True:
         while cover.absorb():
             pass
-        if scale is None:
+        if scale is None and missing == "error":
             break
-        rescaled = Scaling.fit(points[np.sort(kept)], scale).apply(points, "data")
-        if not _Cover(rescaled, codes, kept, **search).absorb():
+        rescaled = vectors_fitted_on(table, np.sort(kept), how)
+        if not _Cover(rescaled, codes, kept, how).absorb():
             break
     return np.sort(np.array(kept, np.intp))

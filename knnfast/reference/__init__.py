@@ -17,6 +17,7 @@ from knnfast.reference._learn import (
     regress,
 )
 from knnfast.reference._neighbor_list import neighbor_list
+from knnfast.reference._prepare import prepare
 from knnfast.reference._search import MISSING, box, count, knn, pairs, radius, select_k
 
 __all__ = [
@@ -35,6 +36,7 @@ __all__ = [
     "log_density",
     "neighbor_list",
     "pairs",
+    "prepare",
     "radius",
     "regress",
     "select_k",

@@ -58,6 +58,7 @@ def collect_ballots(
     *,
     metric: str | None = None,
     p: float | None = None,
+    metric_params: Mapping[str, Any] | None = None,
     scale: str | None = None,
     weights: Weights = "uniform",
 ) -> list[Ballot]:
@@ -66,7 +67,8 @@ def collect_ballots(
     training = [point for point, counts in zip(points, mask, strict=True) if counts]
     if queries is not None:
         queries = rescale(queries, training, scale)
-    found = knn(rescale(points, training, scale), queries, k, metric=metric, p=p, mask=mask)
+    scaled = rescale(points, training, scale)
+    found = knn(scaled, queries, k, metric=metric, p=p, metric_params=metric_params, mask=mask)
     return [
         [
             (row, weight * row_weights[row])
