@@ -65,7 +65,7 @@ class KDTree:
         eps : float
             Accepted. The answer stays exact.
         distance_upper_bound : float, optional
-            Find only points strictly nearer than this. It is never squared by the caller.
+            Find only points strictly nearer than this. It is a distance, whatever ``sqr_dists``.
         sqr_dists : bool
             Give the squares of the distances.
         mask : array_like of bool, optional
@@ -88,8 +88,16 @@ class KDTree:
             raise ValueError("Data and query points must have same dimensions")
         if dtype == np.float32 and queries.dtype != dtype:
             raise TypeError("Type mismatch. query points must be float32, as the data points are")
+        index = self._index("sqeuclidean" if sqr_dists else "euclidean")
+        if distance_upper_bound is None and mask is None and self._rows is None:
+            try:  # usually no slot is empty, and looking for them would be most of a small call
+                distances, indices = index.knn(queries, k)
+            except ValueError:
+                pass
+            else:
+                return _shaped(distances.astype(dtype, copy=False), indices.astype(np.uint32))
         queries = np.asarray(queries, _precision(queries))
-        found = self._nearest(queries, int(k), distance_upper_bound, sqr_dists, self._shown(mask))
+        found = _nearest(index, queries, int(k), distance_upper_bound, self._shown(mask))
 
         distances, indices = found.distances.astype(dtype, copy=False), found.indices
         is_empty = indices == MISSING
@@ -101,7 +109,12 @@ class KDTree:
             np.copyto(distances, largest if sqr_dists else np.sqrt(largest), where=is_empty)
         no_row = np.iinfo(np.uint32).max if distance_upper_bound is None else self.n
         np.copyto(rows, np.uint32(no_row), where=is_empty)
-        return (distances[:, 0], rows[:, 0]) if k == 1 else (distances, rows)
+        return _shaped(distances, rows)
+
+    def _index(self, metric: str) -> Index:
+        if metric not in self._indexes:
+            self._indexes[metric] = Index(self._points, metric)
+        return self._indexes[metric]
 
     def _shown(self, mask: ArrayLike | None) -> NDArray[np.bool_] | None:
         if mask is None:
@@ -111,31 +124,33 @@ class KDTree:
             raise ValueError("Mask must have the same size as data points")
         return shown if self._rows is None else shown[self._rows]
 
-    def _nearest(
-        self,
-        queries: NDArray[Any],
-        k: int,
-        bound: float | None,
-        squared: bool,
-        shown: NDArray[np.bool_] | None,
-    ) -> Neighbors:
-        metric = "sqeuclidean" if squared else "euclidean"
-        if metric not in self._indexes:
-            self._indexes[metric] = Index(self._points, metric)
-        index, asked = self._indexes[metric], _finite_rows(queries)
-        radius = None
-        if bound is not None:
-            radius = math.nextafter(float(bound) * float(bound) if squared else bound, 0)
-        filled = 0 if bound == 0 else min(k, len(index))
-        if asked is None and filled == k:
-            return index.knn(queries, k, radius, shown)
-        found = room_for_neighbors(len(queries), k)
-        found.distances[:], found.indices[:] = math.inf, MISSING
-        if filled:
-            slots = slice(None) if asked is None else asked
-            some = index.knn(queries[slots], filled, radius, shown)
-            found.distances[slots, :filled], found.indices[slots, :filled] = some
-        return found
+
+def _nearest(
+    index: Index,
+    queries: NDArray[Any],
+    k: int,
+    bound: float | None,
+    shown: NDArray[np.bool_] | None,
+) -> Neighbors:
+    """As `Index.knn`, but the bound is strict, k may be any, and queries need not be finite."""
+    asked, radius = _finite_rows(queries), None
+    if bound is not None:
+        radius = float(bound) * float(bound) if index.metric == "sqeuclidean" else bound
+        radius = math.nextafter(radius, 0)
+    filled = 0 if bound == 0 else min(k, len(index))
+    if asked is None and filled == k:
+        return index.knn(queries, k, radius, shown)
+    found = room_for_neighbors(len(queries), k)
+    found.distances[:], found.indices[:] = math.inf, MISSING
+    if filled:
+        slots = slice(None) if asked is None else asked
+        some = index.knn(queries[slots], filled, radius, shown)
+        found.distances[slots, :filled], found.indices[slots, :filled] = some
+    return found
+
+
+def _shaped(distances: NDArray[Any], rows: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    return (distances.ravel(), rows.ravel()) if rows.shape[1] == 1 else (distances, rows)
 
 
 def _as_matrix(values: ArrayLike) -> NDArray[Any]:

@@ -50,4 +50,5 @@ def _namespaces() -> Iterator[tuple[str, dict[str, Any]]]:
 
 def _extends(module: str, base: type) -> bool:
     """Whether the module has a subclass, which may call ``Base.method(self)`` by that name."""
-    return any(each.__module__ == module for each in type.__subclasses__(base))
+    subclasses: list[type] = type.__subclasses__(base)
+    return any(each.__module__ == module for each in subclasses)

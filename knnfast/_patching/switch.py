@@ -30,7 +30,8 @@ class _Patch:
         if self._watcher not in sys.meta_path:
             return
         if module == workers.PROCESS_MODULE:
-            workers.send(workers.Courier(_start_in_worker, self._usage and self._usage.file))
+            usage_file = self._usage.file if self._usage else None
+            workers.send(workers.Courier(_start_in_worker, usage_file))
             return
         try:
             ready = self._ready_swaps(module)

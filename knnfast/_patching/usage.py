@@ -32,9 +32,9 @@ class Usage:
         counted = COUNTED_IN_ESTIMATORS if is_estimator else ("__init__", *COUNTED)
         self._note(swap.name, "")
         for name in dir(swap.stand_in):
-            member = getattr_static(swap.stand_in, name, None)
+            member: Any = getattr_static(swap.stand_in, name, None)
             if name in swap.borrowed:
-                getter = self._counting(member.fget, swap, f"{FELL_BACK}only it has {name}")  # type: ignore[union-attr]
+                getter = self._counting(member.fget, swap, f"{FELL_BACK}only it has {name}")
                 setattr(swap.stand_in, name, property(getter))
             elif name.startswith(counted) and isfunction(member):
                 event = "built" if name == "__init__" else name

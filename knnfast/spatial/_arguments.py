@@ -82,11 +82,6 @@ def as_x(x: ArrayLike, dims: int, units: TimeUnits) -> tuple[Points, tuple[int, 
     return _as_finite(array.reshape(-1, dims), "x", as_searchable), array.shape[:-1]
 
 
-def is_integer_point(x: object) -> bool:
-    """Such as a pixel. The short ways into a search take it once it is floats."""
-    return type(x) is np.ndarray and x.ndim == 1 and x.dtype.kind in "iu"
-
-
 def points_of_scipy_tree(other: Any) -> Any:
     scipy_trees = sys.modules.get("scipy.spatial._ckdtree")  # which a patch leaves as it is
     if not (scipy_trees and isinstance(other, scipy_trees.cKDTree)):

@@ -177,9 +177,6 @@ class cKDTree:
             found = space.engine.nearest_to_few(metric, x, k)
         except OverflowError:  # perhaps only beyond the upper bound, which the short way ignores
             found = None
-        if found is None and _arguments.is_integer_point(x):
-            point = np.asarray(x, np.float64)
-            return cKDTree.query(self, point, k, eps, p, distance_upper_bound, workers)
         if found is None:
             k = _arguments.as_ranks(k)
             found = _nearest(space, metric, x, k, distance_upper_bound, workers)
@@ -233,10 +230,6 @@ class cKDTree:
             workers = _arguments.as_workers(workers)
         if (near := engine.near_one(metric, x, r, not return_length)) is not None:
             return np.intp(near) if isinstance(near, int) else near
-        if _arguments.is_integer_point(x):
-            return cKDTree.query_ball_point(
-                self, np.asarray(x, np.float64), r, p, eps, workers, return_sorted, return_length
-            )
         queries, shape = _arguments.as_x(x, space.dims, space.time_units)
         radii = _arguments.as_radius_each(r, shape, space.time_units)
         search = Search(metric, queries, radii, workers=workers)

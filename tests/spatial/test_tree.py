@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy import spatial
 
 from knnfast.spatial import KDTree, cKDTree
 
