@@ -1,13 +1,14 @@
 """Exact search over data that is too large for one machine, as a Dask graph.
 
-Each chunk of the data's rows is a *shard*, indexed by one task. Each shard answers each block of
-queries, and a block's partial answers merge in a tree. Dask does all scheduling and recovery.
+Each chunk of the data's rows is a *shard*, indexed by one task. A query goes to the shards within
+its bound, or else to them all, and partial answers merge in a tree. Dask does all scheduling and
+recovery.
 """
 
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from functools import partial
-from itertools import accumulate, count, product
+from itertools import accumulate, pairwise, product
 from typing import Any, NamedTuple
 from uuid import uuid4
 
@@ -28,13 +29,16 @@ except ModuleNotFoundError as error:
 from knnfast._base.checks import as_k, as_mask, as_matrix, as_queries, as_radii
 from knnfast._base.metrics import Params
 from knnfast._base.names import column_names, matched
+from knnfast._engines import costs
 from knnfast._engines.settings import Settings
+from knnfast._parts import errands
 from knnfast._parts import shards as tasks
 
 __all__ = ["LazyNeighbors", "knn"]
 
 # Partial answers that one task merges, and so that one worker must hold together.
 FAN_IN = 4
+MOST_ROUTED_DIMS = 32  # with more columns, a gap in one of them seldom rules a shard out
 
 Graph = dict[Hashable, Any]
 
@@ -102,54 +106,147 @@ def knn(
     radii = math.inf if max_distance is None else _radii(max_distance, settings, blocks)
     shown = None if mask is None else _mask(mask, shards)
 
-    token = tokenize(shards, blocks, queries is None, k, settings, radii, shown)
-    graph: Graph = {}
-    only_search = (len(blocks), k) if blocks.numblocks[0] == 1 else None
-    index_shard = partial(tasks.index_shard, settings=settings, only_search=only_search)
-    indexes = _index_tasks(index_shard, shards, shown)
-    if only_search is None:  # an index that is used once need never leave its task
-        graph = {(f"knn_index-{token}", shard): task for shard, task in enumerate(indexes)}
-        indexes = list(graph)
-    answers, name = [], "data" if queries is None else "queries"
-    for block, first_query in enumerate(_first_rows(blocks)):
-        search = partial(tasks.Shard.nearest, k=k, name=name, first_query=first_query)
-        radius = radii if isinstance(radii, float) else (radii.name, block)
-        parts: list[Hashable] = []
-        for shard, index in enumerate(indexes):
-            points = None if queries is None and shard == block else (blocks.name, block, 0)
-            parts.append((f"knn_search-{token}", block, shard))
-            graph[parts[-1]] = (search, index, points, radius)
-        answers.append(_add_merges(graph, parts, (f"knn_merge-{token}", block), threads))
+    token = tokenize(shards, blocks, queries is None, k, settings, radii, shown, _chunk_bytes())
+    plan = _Plan(token, settings, k, shards, None if queries is None else blocks, radii)
+    answers = plan.add_search(shown)
 
     inputs = [each for each in (shards, blocks, radii, shown) if isinstance(each, da.Array)]
-    shared = HighLevelGraph.from_collections(f"knn-{token}", graph, inputs)
+    shared = HighLevelGraph.from_collections(f"knn-{token}", plan.graph, inputs)
     found = _as_arrays(shared, token, answers, (blocks.chunks[0], (k,)))
     return LazyNeighbors(*(each[0] if single else each for each in found))
 
 
-def _index_tasks(index_shard: partial[Any], shards: da.Array, mask: da.Array | None) -> list[Any]:
-    return [
-        (
-            partial(index_shard, first_row=first_row),
-            (shards.name, shard, 0),
-            None if mask is None else (mask.name, shard),
-        )
-        for shard, first_row in enumerate(_first_rows(shards))
-    ]
+class _Plan:
+    """The tasks of one search. Each method that adds some returns the keys of their results."""
 
+    def __init__(
+        self,
+        token: str,
+        settings: Settings,
+        k: int,
+        shards: da.Array,
+        queries: da.Array | None,
+        radii: float | da.Array,
+    ) -> None:
+        self.graph: Graph = {}
+        self._token, self._settings, self._k, self._radii = token, settings, k, radii
+        self._shards, self._blocks = shards, shards if queries is None else queries
+        self._is_own, self._name = queries is None, "data" if queries is None else "queries"
+        self._spans = _spans(self._blocks)
 
-def _add_merges(
-    graph: Graph, parts: list[Hashable], prefix: tuple[str, int], workers: int
-) -> Hashable:
-    """Add a tree of merges over the parts, and return the key of its root."""
-    numbers = count()
-    while len(parts) > 1:
-        groups = [parts[start : start + FAN_IN] for start in range(0, len(parts), FAN_IN)]
-        parts = [(*prefix, next(numbers)) if len(group) > 1 else group[0] for group in groups]
-        for key, group in zip(parts, groups, strict=True):
-            if len(group) > 1:
-                graph[key] = (tasks.merge, group, workers)
-    return parts[0]
+    def add_search(self, mask: da.Array | None) -> list[Hashable]:
+        """The answer to each block."""
+        is_routed = self._is_routed()
+        is_once = len(self._spans) == 1 and not is_routed
+        only_search = (len(self._blocks), self._k) if is_once else None
+        index = partial(tasks.index_shard, settings=self._settings, only_search=only_search)
+        indexes: list[Any] = [
+            (
+                partial(index, first_row=rows.start),
+                (self._shards.name, shard, 0),
+                None if mask is None else (mask.name, shard),
+            )
+            for shard, rows in enumerate(_spans(self._shards))
+        ]
+        if not is_once:  # an index that is used once need never leave its task
+            indexes = [self._add("index", *task) for task in indexes]
+        if not is_routed:
+            return [self._ask_every_shard(block, indexes) for block in range(len(self._spans))]
+        outline = partial(errands.outline, settings=self._settings)
+        outlines = [
+            self._add("outline", partial(outline, first_row=rows.start), (self._shards.name, n, 0))
+            for n, rows in enumerate(_spans(self._shards))
+        ]
+        boxes = self._add("boxes", np.stack, outlines)
+        return [key for party in self._parties() for key in self._route(party, indexes, boxes)]
+
+    def _is_routed(self) -> bool:
+        metric, shards = self._settings.metric, self._shards.numblocks[0]
+        if shards == 1 or not errands.can_be_routed(metric):
+            return False
+        if len(self._spans) > 1:
+            return metric.dims <= MOST_ROUTED_DIMS
+        return costs.worth_keeping_shards(len(self._shards) // shards, metric, len(self._blocks))
+
+    def _add(self, name: str, call: Callable[..., Any], *inputs: Any, **fixed: Any) -> Hashable:
+        key = f"knn_{name}-{self._token}", len(self.graph)
+        self.graph[key] = (partial(call, **fixed) if fixed else call, *inputs)
+        return key
+
+    def _add_merges(self, merge: Callable[..., Any], parts: list[Hashable]) -> Hashable:
+        while len(parts) > 1:
+            fans = [parts[start : start + FAN_IN] for start in range(0, len(parts), FAN_IN)]
+            parts = [self._add("merge", merge, fan) if len(fan) > 1 else fan[0] for fan in fans]
+        return parts[0]
+
+    def _radius(self, block: int) -> Any:
+        return self._radii if isinstance(self._radii, float) else (self._radii.name, block)
+
+    def _ask_every_shard(self, block: int, indexes: list[Any]) -> Hashable:
+        first = self._spans[block].start
+        search = partial(tasks.Shard.nearest, k=self._k, name=self._name, first_query=first)
+        parts = []
+        for shard, index in enumerate(indexes):
+            points = None if self._is_own and shard == block else (self._blocks.name, block, 0)
+            parts.append(self._add("search", search, index, points, self._radius(block)))
+        return self._add_merges(partial(tasks.merge, workers=self._settings.workers), parts)
+
+    def _parties(self) -> Iterator[range]:
+        """Runs of blocks that travel together, since a task for a small one costs more than it."""
+        row_bytes, first = 16 * (self._k + self._settings.dims), 0
+        most = _chunk_bytes() // (FAN_IN * row_bytes)
+        for block, span in enumerate(self._spans):
+            if block > first and span.stop - self._spans[first].start > most:
+                yield range(first, block)
+                first = block
+        yield range(first, len(self._spans))
+
+    def _route(self, party: range, indexes: list[Hashable], boxes: Hashable) -> list[Hashable]:
+        settings, k, spans = self._settings, self._k, self._spans
+        onward = partial(errands.onward, settings=settings)
+        starts = [
+            (
+                partial(
+                    errands.start, settings=settings, name=self._name, first_query=spans[n].start
+                ),
+                (self._blocks.name, n, 0),
+                self._radius(n),
+                n if self._is_own else boxes,
+            )
+            for n in party
+        ]
+        if self._is_own:
+            at_home = partial(errands.at_home, k=k)
+            homes = [
+                self._add("search", at_home, indexes[n], self._radius(n), first_row=spans[n].start)
+                for n in party
+            ]
+            going = [
+                self._add("search_onward", onward, start, home, boxes)
+                for start, home in zip(starts, homes, strict=True)
+            ]
+            errand = self._add("errand", errands.joined, going)
+        else:
+            everyone = self._add("errand", errands.joined, starts)
+            homes = [self._visit(party, indexes, everyone, None)] * len(party)
+            errand = self._add("search_onward", onward, everyone, homes[0], boxes)
+        away = self._visit(party, indexes, errand, boxes)
+        merged = partial(errands.merged, workers=settings.workers, k=k)
+        return [
+            self._add("merge", merged, [home, away], span=spans[n])
+            for n, home in zip(party, homes, strict=True)
+        ]
+
+    def _visit(
+        self, party: range, indexes: list[Hashable], errand: Hashable, boxes: Hashable
+    ) -> Hashable:
+        span = range(self._spans[party[0]].start, self._spans[party[-1]].stop)
+        visits = [
+            self._add("search", errands.visit, index, errand, boxes, number=shard, k=self._k)
+            for shard, index in enumerate(indexes)
+        ]
+        gather = partial(errands.gathered, workers=self._settings.workers, span=span, k=self._k)
+        return self._add_merges(gather, visits)
 
 
 def _as_arrays(
@@ -163,8 +260,9 @@ def _as_arrays(
         yield da.Array(graph, name, chunks, meta=np.empty((0, 0), dtype))
 
 
-def _first_rows(array: da.Array) -> Iterator[int]:
-    return accumulate(array.chunks[0][:-1], initial=0)
+def _spans(array: da.Array) -> list[range]:
+    """The rows of each chunk."""
+    return [range(*ends) for ends in pairwise(accumulate(array.chunks[0], initial=0))]
 
 
 def _is_lazy(values: Any) -> bool:
@@ -205,9 +303,12 @@ def _with_sizes_checked(array: da.Array, name: str) -> da.Array:
     return da.Array(layers, checked, array.chunks, meta=array)
 
 
+def _chunk_bytes() -> int:
+    return int(parse_bytes(config.get("array.chunk-size")))
+
+
 def _rows_a_chunk(array: NDArray[Any], row_bytes: int) -> int:
-    chunk_bytes: int = parse_bytes(config.get("array.chunk-size"))
-    return max(chunk_bytes // max(8 * math.prod(array.shape[1:]), row_bytes, 1), 1)
+    return max(_chunk_bytes() // max(8 * math.prod(array.shape[1:]), row_bytes, 1), 1)
 
 
 def _outline(array: da.Array) -> NDArray[Any]:

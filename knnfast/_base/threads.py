@@ -7,13 +7,14 @@ running after an error, and a forked child inherits no pool.
 import math
 import os
 import sys
-from _thread import LockType, allocate_lock, start_new_thread
+from _thread import LockType, allocate_lock
 from collections.abc import Callable
 from functools import cache
 from time import perf_counter
 
 from knnfast._base.cgroups import cpu_quota
 from knnfast._base.checks import as_integer
+from knnfast._core.helpers import start_elsewhere
 
 # Does items [start, stop) without the GIL. It may stop early, and then returns where it stopped.
 Work = Callable[[int, int], int | None]
@@ -124,7 +125,7 @@ class _Job:
             self.helpers.append(allocate_lock())
             try:
                 # threading would wait for the thread to start: for ever, if it runs out of memory.
-                start_new_thread(self._help, (seconds, self.helpers[-1]))
+                start_elsewhere(self._help, (seconds, self.helpers[-1]))
             except RuntimeError:  # the system has no more threads to give
                 self.workers = wanted = len(self.helpers)
 

@@ -6,7 +6,9 @@ from numpy.typing import NDArray
 _Floats = NDArray[np.float64]
 
 def box_around(array: NDArray[Any]) -> _Floats: ...
-def nearest_boxes(queries: _Floats, boxes: _Floats, periods: _Floats | None) -> NDArray[np.int32]: ...
+def nearest_boxes(
+    queries: _Floats, boxes: _Floats, periods: _Floats | None
+) -> NDArray[np.int32]: ...
 def reaching(
     queries: _Floats,
     reaches: _Floats,

@@ -175,3 +175,8 @@ def worth_indexing_shown(mask: NDArray[np.bool_], queries: int) -> bool:
 def worth_merging(rows: int, extra_parts: int, queries: int) -> bool:
     """Whether one search would repay indexing all the segments as one."""
     return POINTS_A_QUERY * queries * extra_parts > rows
+
+
+def worth_keeping_shards(rows: int, metric: Metric, queries: int) -> bool:
+    """Whether asking every query of a shard with these rows would cost more than indexing it."""
+    return metric.dims <= 8 and 16 * queries > rows

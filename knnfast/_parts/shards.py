@@ -20,7 +20,7 @@ class Shard:
     """Consecutive rows of the data. Sent or spilled, it goes as points and is indexed on use."""
 
     def __init__(self, settings: Settings, first_row: int, points: Points, mask: Mask) -> None:
-        self._settings, self._first_row, self._mask = settings, first_row, mask
+        self.settings, self._first_row, self._mask = settings, first_row, mask
         self._held: Points | Engine = points
         self._lock = threading.Lock()
         self._size = max(points.nbytes, 5 * points.size) + 16 * len(points)
@@ -28,7 +28,7 @@ class Shard:
     def __reduce__(self) -> tuple[Any, ...]:
         held = self._held
         points = held if isinstance(held, np.ndarray) else held.points()
-        return Shard, (self._settings, self._first_row, points, self._mask)
+        return Shard, (self.settings, self._first_row, points, self._mask)
 
     def __sizeof__(self) -> int:
         """About what the engine takes. Dask weighs moving and spilling by it."""
@@ -38,7 +38,7 @@ class Shard:
         """``only_search`` is the number of queries and k, if the shard will meet no others."""
         with self._lock:
             if isinstance(self._held, np.ndarray):
-                points, settings = _aligned(self._held), self._settings
+                points, settings = aligned(self._held), self.settings
                 queries, k = only_search or (math.inf, USUAL_K)
                 self._held = settings.build(points, queries=queries, k=k)
             return self._held
@@ -47,7 +47,7 @@ class Shard:
         self, block: ArrayLike | None, max_distance: ArrayLike, k: int, name: str, first_query: int
     ) -> Neighbors:
         """This shard's part of the answer to a block of queries, or to its own rows."""
-        engine, settings = self.engine(), self._settings
+        engine, settings = self.engine(), self.settings
         queries = None if block is None else settings.points(block, name, first_query)
         count = len(engine if queries is None else queries)
         radii = settings.radii(max_distance, "max_distance", count)
@@ -85,7 +85,7 @@ def index_shard(
 def merge(parts: list[Neighbors], workers: int | None) -> Neighbors:
     best = Neighbors(parts[0].distances.copy(), parts[0].indices.copy())
     for part in parts[1:]:
-        merge_into(best, Neighbors(*map(_aligned, part)), 0, workers)
+        merge_into(best, Neighbors(*map(aligned, part)), 0, workers)
     return best
 
 
@@ -93,6 +93,6 @@ def field_of(best: Neighbors, field: int) -> Points:
     return finished(best)[field]
 
 
-def _aligned(array: Points) -> Points:
+def aligned(array: Points) -> Points:
     """An array that came over the network may start at any address."""
     return np.require(array, requirements=["C", "A"])

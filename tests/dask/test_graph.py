@@ -99,6 +99,39 @@ def test_each_shard_is_indexed_once(queries):
     assert sorted(len(call.args[0]) for call in build.call_args_list) == [10, 20, 30]
 
 
+def tiles(side, rows, dims=2):
+    corners = np.indices((side, side)).reshape(2, -1).T.repeat(rows, axis=0)
+    points = np.random.default_rng(0).random((len(corners), dims))
+    points[:, :2] += corners
+    return np.floor(1000 * points / side) / 1000  # which makes ties
+
+
+@pytest.mark.parametrize("chunk_size", ["128MiB", "100kB"], ids=["one party", "several"])
+@pytest.mark.parametrize("own", [True, False])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"boxsize": 1, "p": 1}, {"metric": "haversine"}, {"metric": "sqeuclidean"}],
+    ids=str,
+)
+def test_a_query_goes_only_to_shards_within_its_bound(options, own, chunk_size):
+    data, asked, nearest = tiles(4, 200), [], shards.Shard.nearest
+    queries = None if own else np.random.default_rng(1).uniform(-0.05, 1.05, (1000, 2))
+
+    def counted(*arguments):
+        found = nearest(*arguments)
+        asked.append(len(found.indices))
+        return found
+
+    with (
+        mock.patch.object(shards.Shard, "nearest", counted),
+        dask.config.set({"array.chunk-size": chunk_size}),
+    ):
+        blocks = None if own else da.from_array(queries, (300, 2))
+        found = computed(da.from_array(data, (200, 2)), blocks, 4, **options)
+    np.testing.assert_array_equal(found, knnfast.knn(data, queries, 4, **options))
+    assert sum(asked) < 2 * len(found[0])
+
+
 def test_a_task_starts_no_threads_unless_asked(monkeypatch):
     monkeypatch.setenv("KNNFAST_NUM_THREADS", "8")
     data = da.from_array(np.random.default_rng(0).random((40_000, 3)), 20_000)
