@@ -9,11 +9,10 @@ def box_around(array: NDArray[Any]) -> _Floats: ...
 def nearest_boxes(
     queries: _Floats, boxes: _Floats, periods: _Floats | None
 ) -> NDArray[np.int32]: ...
-def reaching(
+def routes(
     queries: _Floats,
     reaches: _Floats,
     homes: NDArray[np.int32],
     boxes: _Floats,
-    first_box: int,
     periods: _Floats | None,
-) -> NDArray[np.intp]: ...
+) -> NDArray[np.uint64]: ...

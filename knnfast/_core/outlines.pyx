@@ -5,7 +5,7 @@ axis with a period above 0 wraps, and its coordinates lie from 0 to the period.
 """
 
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, intptr_t
+from libc.stdint cimport int32_t, uint64_t
 
 import numpy as np
 
@@ -80,12 +80,12 @@ def nearest_boxes(queries, boxes, periods):
     return homes
 
 
-def reaching(queries, reaches, homes, boxes, int32_t first_box, periods):
-    """The queries that reach some box other than their home. Boxes count from ``first_box``."""
+def routes(queries, reaches, homes, boxes, periods):
+    """For each query, bit ``n % 64`` for each box n that it reaches, other than its home."""
     cdef Points points = points_of(queries)
-    rows, scratch = np.empty(points.count, np.intp), np.empty(2 * points.dims)
+    bits, scratch = np.zeros(points.count, np.uint64), np.empty(2 * points.dims)
     near_boxes = np.empty(len(boxes), np.int32)
-    cdef intptr_t *out = <intptr_t *>address(rows)
+    cdef uint64_t *out = <uint64_t *>address(bits)
     cdef double *run = <double *>address(scratch)
     cdef int32_t *near = <int32_t *>address(near_boxes)
     cdef const double *reach = <const double *>address(reaches)
@@ -93,8 +93,8 @@ def reaching(queries, reaches, homes, boxes, int32_t first_box, periods):
     cdef const double *corners = <const double *>address(boxes)
     cdef const double *wraps = <const double *>address(periods)
     cdef const double *query
-    cdef size_t dims = points.dims, count = len(boxes), found = 0, start = 0, stop, row, box, nears
-    cdef double longest
+    cdef size_t dims = points.dims, count = len(boxes), start = 0, stop, row, box, nears
+    cdef double longest, gap
     with nogil:
         while start < points.count:
             stop, longest, nears = min(start + RUN, points.count), -INFINITY, 0
@@ -109,11 +109,8 @@ def reaching(queries, reaches, homes, boxes, int32_t first_box, periods):
             for row in range(start, stop if nears else start):
                 query = <const double *>points.values + row * dims
                 for box in range(nears):
-                    if first_box + near[box] != home[row] and reach[row] >= gap_between(
-                        query, query, corners + 2 * dims * near[box], wraps, dims
-                    ):
-                        out[found] = row
-                        found += 1
-                        break
+                    if near[box] != home[row]:
+                        gap = gap_between(query, query, corners + 2 * dims * near[box], wraps, dims)
+                        out[row] |= <uint64_t>(gap <= reach[row]) << near[box] % 64
             start = stop
-    return rows[:found].copy()
+    return bits

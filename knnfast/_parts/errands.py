@@ -21,6 +21,7 @@ from knnfast._parts.nearest import merge_into, room_for_neighbors
 from knnfast._parts.shards import Shard, aligned
 from knnfast._results import MISSING, Neighbors
 
+ROUTE_BITS = 64
 LP_POWERS = ("square", "absolute", "largest", "whole_power", "real_power")
 LP_ROOTS = ("square_root", "no_root", "pth_root", "arc")
 # Far more than the rounding of a distance, and than what a sum can lose to underflow.
@@ -32,10 +33,9 @@ class Errand(NamedTuple):
 
     slots: Rows  # their numbers among all the queries, ascending
     points: Points
-    placed: Floats
     radii: Floats
-    reaches: Floats  # no row within the radius is farther than this along a placed axis
     homes: NDArray[np.int32]
+    routes: NDArray[np.uint64]  # bit n % 64 for each shard n that it must visit next
 
 
 class Piece(NamedTuple):
@@ -55,7 +55,10 @@ def can_be_routed(metric: Metric) -> bool:
 
 
 def _reaches(radii: Floats, metric: Metric) -> Floats:
-    """A norm is at least its largest gap, and an arc at least its chord."""
+    """No row within a radius is farther than this along a placed axis.
+
+    A norm is at least its largest gap, and an arc at least its chord.
+    """
     with np.errstate(over="ignore"):
         lengths = (radii + ABSOLUTE_MARGIN) / metric.definition.params.get("radius", 1)
         lengths = np.sqrt(lengths) if metric.definition.is_squared else lengths
@@ -80,13 +83,16 @@ def start(
     metric, points = settings.metric, settings.points(block, name, first_query)
     count = len(points)
     radii = np.full(count, settings.radii(max_distance, "max_distance", count))
-    where = np.asarray(placed(points, metric, settings.workers), np.float64)
     if isinstance(homes, int):
         nearest = np.full(count, homes, np.int32)
     else:
-        nearest = outlines.nearest_boxes(where, aligned(homes), metric.periods)
-    slots = np.arange(first_query, first_query + count)
-    return Errand(slots, points, where, radii, _reaches(radii, metric), nearest)
+        nearest = outlines.nearest_boxes(_placed(points, settings), aligned(homes), metric.periods)
+    slots, routes = np.arange(first_query, first_query + count), np.zeros(count, np.uint64)
+    return Errand(slots, points, radii, nearest, routes)
+
+
+def _placed(points: Points, settings: Settings) -> Floats:
+    return np.asarray(placed(aligned(points), settings.metric, settings.workers), np.float64)
 
 
 def joined(errands: list[Errand]) -> Errand:
@@ -105,19 +111,21 @@ def at_home(shard: Shard, max_distance: ArrayLike, k: int, first_row: int) -> li
 
 def onward(errand: Errand, pieces: list[Piece], boxes: Floats, settings: Settings) -> Errand:
     """Of consecutive queries, those that must go on from home, bounded by what they found there."""
-    metric, radii = settings.metric, errand.radii.copy()
+    radii = errand.radii.copy()
     for slots, found in pieces:
-        places = slots - errand.slots[:1]
+        places = slice(None) if len(slots) == len(radii) else slots - errand.slots[0]
         radii[places] = np.minimum(radii[places], found.distances[:, -1])
-    errand = errand._replace(radii=radii, reaches=_reaches(radii, metric))
-    going = _reaching(errand, boxes, 0, metric)
-    return Errand(*(field.take(going, axis=0) for field in errand))
+    routes = _routes(errand.points, radii, errand.homes, boxes, settings)
+    going = np.flatnonzero(routes != 0)
+    return Errand(*(each.take(going, 0) for each in errand._replace(radii=radii, routes=routes)))
 
 
-def _reaching(errand: Errand, boxes: Floats, first_box: int, metric: Metric) -> Rows:
-    arrays = map(aligned, (errand.placed, errand.reaches, errand.homes, boxes))
-    points, reaches, homes, corners = arrays
-    return outlines.reaching(points, reaches, homes, corners, first_box, metric.periods)
+def _routes(
+    points: Points, radii: Floats, homes: NDArray[np.int32], boxes: Floats, settings: Settings
+) -> NDArray[np.uint64]:
+    where, metric = _placed(points, settings), settings.metric
+    reaches = _reaches(radii, metric)
+    return outlines.routes(where, reaches, aligned(homes), aligned(boxes), metric.periods)
 
 
 def visit(shard: Shard, errand: Errand, boxes: Floats | None, number: int, k: int) -> list[Piece]:
@@ -125,7 +133,11 @@ def visit(shard: Shard, errand: Errand, boxes: Floats | None, number: int, k: in
     if boxes is None:
         chosen = np.flatnonzero(errand.homes == number)
     else:
-        chosen = _reaching(errand, boxes[number : number + 1], number, shard.settings.metric)
+        chosen = np.flatnonzero(errand.routes & np.uint64(1 << number % ROUTE_BITS) != 0)
+    if boxes is not None and len(boxes) > ROUTE_BITS:  # other shards have the same bit
+        points, radii, homes = (each.take(chosen, 0) for each in errand[1:4])
+        own_box = boxes[number : number + 1]
+        chosen = chosen[_routes(points, radii, homes - number, own_box, shard.settings) != 0]
     if not len(chosen):
         return []
     radii = errand.radii[chosen]

@@ -132,6 +132,12 @@ def test_a_query_goes_only_to_shards_within_its_bound(options, own, chunk_size):
     assert sum(asked) < 2 * len(found[0])
 
 
+def test_more_shards_than_a_route_has_bits():
+    data = tiles(9, 12)
+    found = computed(da.from_array(data, (12, 2)), None, 14)
+    np.testing.assert_array_equal(found, knnfast.knn(data, None, 14))
+
+
 def test_a_task_starts_no_threads_unless_asked(monkeypatch):
     monkeypatch.setenv("KNNFAST_NUM_THREADS", "8")
     data = da.from_array(np.random.default_rng(0).random((40_000, 3)), 20_000)
