@@ -4,21 +4,19 @@ import math
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from knnfast._base.checks import VALUES_A_PASS, as_k, as_mask, as_matrix, is_ready
+from knnfast._base.checks import VALUES_A_PASS, as_k, as_mask, as_matrix
 from knnfast._base.metrics import Params
 from knnfast._base.names import column_names
 from knnfast._base.stacks import as_stack
 from knnfast._base.threads import check_workers
 from knnfast._core.base import SuspectData
 from knnfast._core.small import are_few_points
-from knnfast._engines.choose import best_algorithm
 from knnfast._engines.protocol import Search
 from knnfast._engines.scan import ScanEngine, scan_can_check
 from knnfast._engines.settings import Settings
-from knnfast._parts.mapped import fill_from_matrix
+from knnfast._parts.mapped import fill_from_matrix, rows_a_part
 from knnfast._parts.masked import fill_from_shown, shown_part
 from knnfast._parts.nearest import fill_nearest, room_for_neighbors
 from knnfast._parts.part import Part
@@ -45,7 +43,7 @@ def knn(
     """Find the k nearest rows of ``data`` to each query.
 
     The options are those of `Index` and `Index.knn`. To search the same data again, keep an
-    `Index`. An ``np.memmap`` is scanned a part at a time, unless ``algorithm="kd_tree"``.
+    `Index`. An ``np.memmap`` is searched a part at a time, unless ``algorithm="kd_tree"``.
 
     Examples
     --------
@@ -77,28 +75,14 @@ def knn(
     shown = None if mask is None else as_mask(mask, rows)
     search = Search(settings.metric, asked, radii, shown, settings.workers)
     found = room_for_neighbors(count, k)
-    if matrix.size > VALUES_A_PASS and _scans_in_parts(settings, data, matrix, count, k):
-        fill_from_matrix(found, settings, matrix, search)
+    step = rows_a_part(settings, data, matrix, count, k) if matrix.size > VALUES_A_PASS else rows
+    if step < rows:
+        fill_from_matrix(found, settings, matrix, search, step)
     else:
         _fill_from_points(found, settings, matrix, search)
     if stack:
         return stack.shaped(found)
     return Neighbors(found.distances[0], found.indices[0]) if single else found
-
-
-def _scans_in_parts(
-    settings: Settings, data: ArrayLike, matrix: NDArray[Any], queries: int, k: int
-) -> bool:
-    """Whether a large matrix is scanned, and would have to be read into memory or converted."""
-    if settings.algorithm == "kd_tree":
-        return False
-    if isinstance(data, np.memmap):
-        return True
-    if is_ready(matrix) or matrix.dtype.kind == "O":
-        return False
-    return settings.algorithm == "brute" or (
-        best_algorithm(matrix, settings.metric, queries, k) == "brute"
-    )
 
 
 def _fill_from_points(
