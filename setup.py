@@ -27,6 +27,7 @@ MODULES = {
     "containers": [],
     "crystal": [],
     "density": ["density/*", "metric/*"],
+    "graph": ["graph/*", "metric/*", "sort/*"],
     "helpers": [],
     "hits": [],
     "labels": [],

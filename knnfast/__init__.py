@@ -19,7 +19,7 @@ from knnfast._index import Index, load
 from knnfast._knn import knn
 from knnfast._neighbor_list import NeighborList, neighbor_list
 from knnfast._patch import patch, unpatch
-from knnfast._results import MISSING, Hits, Neighbors
+from knnfast._results import MISSING, Edges, Hits, Neighbors
 from knnfast._select import Selection, select_k
 from knnfast._version import __version__
 from knnfast.learn import choose_k, class_probabilities, classify, condense, edit, regress
@@ -27,6 +27,7 @@ from knnfast.spatial import KDTree
 
 __all__ = [
     "MISSING",
+    "Edges",
     "Hits",
     "Index",
     "KDTree",

@@ -29,7 +29,7 @@ from knnfast._parts.pairs import measured_pairs
 from knnfast._parts.short import hits_of_one
 from knnfast._parts.snapshots import Snapshot
 from knnfast._parts.store import Store
-from knnfast._results import Hits, Neighbors
+from knnfast._results import Edges, Hits, Neighbors
 from knnfast._saving.format import Fields, pack, unpack
 
 ORDERS: dict[str | None, Order] = {"distance": "by_distance", "row": "by_row"}
@@ -374,6 +374,42 @@ class Index:
             raise ValueError(f"r must be one number, but has shape {np.shape(r)}")
         snapshot, search, _ = self._search(None, r, mask, workers)
         return measured_pairs(snapshot, search) if return_distance else snapshot.pairs(search)
+
+    def components(
+        self, r: float, *, mask: ArrayLike | None = None, workers: int | None = None
+    ) -> NDArray[np.intp]:
+        """Label the groups that the `pairs` at most ``r`` apart link, without listing them.
+
+        Groups are numbered from 0 in the order of their lowest rows. There is a label for each row
+        ever issued, and a hidden or removed row has -1.
+
+        Examples
+        --------
+        >>> Index([[0], [9], [1], [2]]).components(1).tolist()
+        [0, 1, 0, 0]
+        """
+        if np.ndim(r):
+            raise ValueError(f"r must be one number, but has shape {np.shape(r)}")
+        snapshot, search, _ = self._search(None, r, mask, workers)
+        return snapshot.components(search)
+
+    def spanning_tree(self, *, mask: ArrayLike | None = None, workers: int | None = None) -> Edges:
+        """Find the minimum spanning tree of the rows that are live and not hidden.
+
+        Returns
+        -------
+        Edges
+            ``pairs`` of rows ``i < j`` and their ``distances``, ordered by (distance, i, j). That
+            order also settles ties, so there is only one such tree.
+
+        Examples
+        --------
+        >>> pairs, distances = Index([[0], [5], [1]]).spanning_tree()
+        >>> pairs.tolist(), distances.tolist()
+        ([[0, 2], [1, 2]], [1.0, 4.0])
+        """
+        snapshot, search, _ = self._search(None, math.inf, mask, workers)
+        return snapshot.spanning_tree(search)
 
     def box(
         self, low: ArrayLike, high: ArrayLike, *, mask: ArrayLike | None = None

@@ -16,6 +16,13 @@ class Neighbors(NamedTuple):
     indices: NDArray[np.intp]
 
 
+class Edges(NamedTuple):
+    """Pairs of rows ``i < j``, of shape (edges, 2), in the order of (distance, i, j)."""
+
+    pairs: NDArray[np.intp]
+    distances: NDArray[np.float64]
+
+
 class Hits(NamedTuple):
     """The rows within a radius. Those of query ``i`` are at ``offsets[i]:offsets[i + 1]``.
 

@@ -18,8 +18,10 @@ from knnfast._core.base import Metric
 from knnfast._engines.costs import COST_OF_THE_REMOVED
 from knnfast._engines.protocol import Counts, Engine, Floats, Mask, Order, Ranking, Rows, Search
 from knnfast._parts import hits, masked, nearest
+from knnfast._parts.components import components
 from knnfast._parts.part import Numbering, Part
-from knnfast._results import MISSING, Hits, Neighbors
+from knnfast._parts.spanning import spanning_tree
+from knnfast._results import MISSING, Edges, Hits, Neighbors
 
 
 @dataclass(slots=True)
@@ -132,6 +134,16 @@ class Snapshot:
         if self._first.is_renumbered:
             hits.renumber(found, self._first.rows, search.workers)
         return found
+
+    def components(self, search: Search) -> Rows:
+        labels = components(self._first.engine, self._first.own(search))
+        return self._for_every_row(labels + 1) - 1 if self._first.is_renumbered else labels
+
+    def spanning_tree(self, search: Search) -> Edges:
+        edges = spanning_tree(self._first.engine, self._first.own(search))
+        if self._first.is_renumbered:
+            hits.renumber(edges.pairs, self._first.rows, search.workers)
+        return edges
 
     def box(self, search: Search, low: Floats, high: Floats) -> Rows:
         """The rows inside a box, ascending. Only the search's mask applies."""

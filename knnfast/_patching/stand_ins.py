@@ -27,6 +27,7 @@ REPLACED = (
     Library("sklearn.neighbors", "knnfast.neighbors", "KNeighborsTransformer"),
     Library("sklearn.neighbors", "knnfast.neighbors", "RadiusNeighborsTransformer"),
     Library("sklearn.neighbors", "knnfast.neighbors", "KernelDensity"),
+    Library("sklearn.cluster", "knnfast.cluster", "DBSCAN HDBSCAN"),
 )
 
 

@@ -7,6 +7,7 @@ come out.
 
 from knnfast.reference._density import log_density
 from knnfast.reference._distance import cdist, distance
+from knnfast.reference._graph import components, dbscan, spanning_tree
 from knnfast.reference._kdtree import KDTree
 from knnfast.reference._learn import (
     choose_k,
@@ -28,8 +29,10 @@ __all__ = [
     "choose_k",
     "class_probabilities",
     "classify",
+    "components",
     "condense",
     "count",
+    "dbscan",
     "distance",
     "edit",
     "knn",
@@ -40,4 +43,5 @@ __all__ = [
     "radius",
     "regress",
     "select_k",
+    "spanning_tree",
 ]

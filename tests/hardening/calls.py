@@ -68,6 +68,8 @@ def searches(algorithm):
         "radius": lambda x, q: index(x).radius(q, reach(x)),
         "count": lambda x, q: index(x).count(q, reach(x)),
         "pairs": lambda x, q: index(q).pairs(reach(x)),
+        "components": lambda x, q: index(q).components(reach(x)),
+        "spanning tree": lambda x, q: index(q).spanning_tree(),
         "box": lambda x, q: index(x).box(q[-1], np.inf),
     }
     return {f"{name} by {algorithm}": call for name, call in calls.items()}

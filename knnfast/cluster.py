@@ -1,0 +1,137 @@
+"""Drop-ins for scikit-learn's DBSCAN and HDBSCAN, which never hold the list of neighbours.
+
+They subclass scikit-learn's, and leave to it the metrics and the input that knnfast lacks.
+``backend_`` tells who did the work.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from inspect import unwrap
+from types import FunctionType
+from typing import Any, Self
+
+import numpy as np
+
+try:
+    from sklearn import cluster
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(
+        'knnfast.cluster needs scikit-learn: pip install "knnfast[sklearn]"', name=error.name
+    ) from error
+
+from joblib import effective_n_jobs
+from scipy.sparse import issparse
+from sklearn.cluster._hdbscan import hdbscan
+from sklearn.utils.validation import _check_sample_weight, validate_data
+
+from knnfast._base.lenient import refuse_masked, refuse_merged, round_integers
+from knnfast._core.graph import point_away_from_first_row
+from knnfast._engines.protocol import Engine, Search
+from knnfast._engines.settings import Settings
+from knnfast._parts.components import clusters
+from knnfast._parts.spanning import spanning_tree
+from knnfast.neighbors import NearestNeighbors
+from knnfast.neighbors._conventions import index_options
+
+__all__ = ["DBSCAN", "HDBSCAN"]
+
+
+def _prepared(
+    X: Any, options: Mapping[str, Any], n_jobs: int | None, min_samples: int
+) -> tuple[Engine, Search]:
+    """An engine for a checked table, and the search of its own rows."""
+    workers = n_jobs if n_jobs in (None, -1) else int(effective_n_jobs(n_jobs))
+    settings = Settings(X.shape[1], **options, workers=workers)
+    points = round_integers(X)
+    refuse_merged(X, points, "X")
+    engine = settings.build(settings.points(points, "X"), k=min(min_samples, X.shape[0]))
+    return engine, Search(settings.metric, None, workers=workers)
+
+
+class DBSCAN(cluster.DBSCAN):
+    """`sklearn.cluster.DBSCAN`, with its labels, in memory proportional to the rows.
+
+    Examples
+    --------
+    >>> DBSCAN(eps=1, min_samples=2).fit_predict([[0], [1], [5], [8], [9]]).tolist()
+    [0, 0, -1, 1, 1]
+    """
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the core samples and the clusters."""
+        self._validate_params()
+        refuse_masked(X, "X")
+        refuse_masked(sample_weight, "sample_weight")
+        return self._fit(X, sample_weight)
+
+    def _fit(self, X: Any, sample_weight: Any) -> Self:
+        params = {"p": self.p} if self.metric == "minkowski" else {}
+        options = index_options(self.metric, params | (self.metric_params or {}))
+        if options is None or issparse(table := validate_data(self, X, accept_sparse="csr")):
+            return self._fit_in_parent(X, sample_weight)
+        NearestNeighbors(
+            algorithm=self.algorithm, metric=self.metric, metric_params=self.metric_params, p=self.p
+        )._check_algorithm_metric()
+        if sample_weight is not None:
+            sample_weight = _check_sample_weight(sample_weight, table).astype(np.float64)
+        engine, search = _prepared(table, options, self.n_jobs, self.min_samples)
+        search = search._replace(radii=float(self.eps))
+        self.labels_, is_core = clusters(engine, search, self.min_samples, sample_weight)
+        cores = self.core_sample_indices_ = np.flatnonzero(is_core)
+        self.components_ = table.take(cores, 0) if len(cores) else np.empty((0, table.shape[1]))
+        self.backend_ = "knnfast"
+        return self
+
+    def _fit_in_parent(self, X: Any, sample_weight: Any) -> Self:
+        super().fit(X, sample_weight=sample_weight)
+        self.backend_ = "sklearn"
+        return self
+
+
+class HDBSCAN(cluster.HDBSCAN):
+    """`sklearn.cluster.HDBSCAN`, on knnfast's spanning tree.
+
+    Edges of equal length are taken in the order of their rows.
+
+    Examples
+    --------
+    >>> points = [[0], [1], [2], [20], [21], [22], [90]]
+    >>> HDBSCAN(min_cluster_size=3, copy=True).fit_predict(points).tolist()
+    [0, 0, 0, 1, 1, 1, -1]
+    """
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Find the hierarchy, and the clusters in it."""
+        self._validate_params()
+        refuse_masked(X, "X")
+        return self._fit(X, y)
+
+    def _fit(self, X: Any, y: Any) -> Self:
+        """The parent's ``fit`` has no hook for its hierarchy, so a copy of it runs with ours."""
+        fit = unwrap(super().fit.__func__)
+        hierarchies = {
+            "_hdbscan_prims": partial(self._hierarchy, hdbscan._hdbscan_prims),
+            "_hdbscan_brute": partial(self._hierarchy, hdbscan._hdbscan_brute),
+        }
+        FunctionType(fit.__code__, fit.__globals__ | hierarchies)(self, X, y)
+        return self
+
+    def _fit_in_parent(self, X: Any, y: Any) -> Self:
+        super().fit(X, y)
+        self.backend_ = "sklearn"
+        return self
+
+    def _hierarchy(self, theirs: Callable[..., Any], X: Any, **arguments: Any) -> Any:
+        options = index_options(self.metric, self.metric_params or {})
+        is_ours = not issparse(X) and len(X) > 1
+        self.backend_ = "knnfast" if options and is_ours else "sklearn"
+        if not (options and is_ours):
+            return theirs(X, **arguments)
+        min_samples = arguments["min_samples"]
+        # scikit-learn's brute force divides the core distances by alpha too, which cancels it.
+        alpha = self.alpha if theirs is hdbscan._hdbscan_prims else 1
+        engine, search = _prepared(X, options, self.n_jobs, min_samples)
+        pairs, lengths = spanning_tree(engine, search, min_samples, alpha)
+        point_away_from_first_row(pairs)  # as Prim's method does, which decides the labels' order
+        edges = np.rec.fromarrays([*pairs.T, lengths / self.alpha], hdbscan.MST_edge_dtype)
+        return hdbscan.make_single_linkage(edges)
