@@ -17,7 +17,7 @@ from knnfast._parts.part import Part
 from knnfast._parts.walks import tree_to_walk
 from knnfast._results import Edges, Neighbors
 
-# Seeds for each row. A tree searches again at little cost, and a scan at the cost of the first time.
+# Seeds for each row. A tree searches again at little cost, and a scan at full cost.
 TREE_SEEDS, SEEDS = 6, 16
 # The nearest rows that are held for every row at once. Core distances past them come in blocks.
 MOST_NEAREST = 32
