@@ -1,0 +1,36 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from knnfast._base.sparse import SparseRows
+from knnfast._core.base import Metric, Request
+from knnfast._core.hits import HitList
+
+_Words = NDArray[np.int32]
+_Singles = NDArray[np.float32]
+
+ROWS_A_RUN: int
+
+def sort_columns(
+    offsets: _Words, columns: _Words, longest: int, sources: _Words, start: int, stop: int
+) -> None: ...
+def place_by_row(rows: _Words, cursors: _Words, sources: _Words, start: int, stop: int) -> None: ...
+def fill_table(
+    metric: Metric, a: SparseRows, b: SparseRows, table: NDArray[np.float64], start: int, stop: int
+) -> None: ...
+
+class Inverted:
+    def __init__(self, rows: SparseRows, metric: Metric, least: float, most: float) -> None: ...
+    @property
+    def screens(self) -> bool: ...
+    def number_lists(self, columns: _Words, directory: _Words, shift: int) -> None: ...
+    def count(self, counts: _Words, start: int, stop: int) -> None: ...
+    def lay_out(
+        self, starts: _Words, postings: NDArray[Any], common: _Singles, sizes: _Singles
+    ) -> None: ...
+    def write(self, cursors: _Words, start: int, stop: int) -> None: ...
+    def finish(self, least_size: float, most_size: float) -> None: ...
+    def search(
+        self, queries: SparseRows, request: Request, hits: HitList | None, start: int, stop: int
+    ) -> int: ...
