@@ -39,6 +39,7 @@ MODULES = {
     "scan": ["scan/*", CODE_TILE, *COLLECTOR],
     "selection": ["select_k/*", "sort/*"],
     "small": ["metric/points"],
+    "sparse": ["sparse/*", *COLLECTOR],
     "tree": ["tree/split", "tree/fill", "tree/search", "tree/wave", *COLLECTOR],
     "vote": [],
 }

@@ -7,13 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from knnfast._base.checks import CHANGED, VALUES_A_PASS, Points, as_matrix, as_points, is_ready
+from knnfast._base.checks import CHANGED, VALUES_A_PASS, Points, as_points, is_ready
 from knnfast._base.memory import require_memory
 from knnfast._base.metrics import check_domain, placed_for_reading, resolve_metric
 from knnfast._base.names import matched_pair
+from knnfast._base.sparse import SparseRows
+from knnfast._base.sparse_input import as_data
 from knnfast._base.threads import check_workers, run_chunks
 from knnfast._core.base import TOO_FAR, Metric
 from knnfast._core.pairwise import Table, small_table
+from knnfast._engines.sparse import as_served, fill_sparse_table
 
 ROWS_A_RECHECK = 1024  # whose table takes 8 MB
 
@@ -34,7 +37,7 @@ def cdist(
 
     Parameters
     ----------
-    a, b : array_like of shape (m, dims) and (n, dims)
+    a, b : array_like or sparse matrix of shape (m, dims) and (n, dims)
         Finite points. C-ordered float64, float32, float16 and uint8 arrays are not copied. The
         columns of two data frames are matched by name, and either may have others besides.
     metric : str, optional
@@ -75,18 +78,26 @@ def cdist(
 
     if type(a) is not np.ndarray:
         a, b = matched_pair(a, b)
-    a, b = as_matrix(a, "a"), as_matrix(b, "b")
+    a, b = as_data(a, "a"), as_data(b, "b")
     (m, dims), (n, columns) = a.shape, b.shape
     if dims != columns:
         raise ValueError(f"a has {dims} columns, but b has {columns}")
     if params:
         resolved = resolve_metric(metric, p, dims, params=params)
+    a = as_served(a, resolved, "a") if isinstance(a, SparseRows) else a
+    b = as_served(b, resolved, "b") if isinstance(b, SparseRows) else b
     if out is None:
         require_memory(8 * m * n, "the distances", "pass fewer rows at a time, or use knn")
         out = np.empty((m, n))
     else:
         _check_out(out, a, b)
 
+    if SparseRows in (type(a), type(b)) or resolved.definition.engine == "sparse":
+        a, b = (
+            x if isinstance(x, SparseRows) else as_points(x, s) for s, x in [("a", a), ("b", b)]
+        )
+        fill_sparse_table(out, a, b, resolved, workers)
+        return out
     if not (m and n) or resolved.definition.check or resolved.definition.fill:
         _check_values(a, b, resolved)
     if not (m and n):
@@ -164,5 +175,5 @@ def _check_out(out: object, a: NDArray[Any], b: NDArray[Any]) -> None:
     if not out.flags.writeable:
         raise ValueError("out is read-only")
     for name, points in ("a", a), ("b", b):
-        if np.may_share_memory(out, points):
+        if isinstance(points, np.ndarray) and np.may_share_memory(out, points):
             raise ValueError(f"out overlaps {name}, which would be overwritten while it is read")

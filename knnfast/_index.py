@@ -15,12 +15,13 @@ from knnfast._base.checks import (
     as_floats,
     as_k,
     as_mask,
-    as_matrix,
     as_queries,
     as_rows,
 )
 from knnfast._base.metrics import Params, check_domain
 from knnfast._base.names import column_names, matched
+from knnfast._base.sparse import SparseRows
+from knnfast._base.sparse_input import as_data, as_sparse
 from knnfast._base.stacks import as_stack
 from knnfast._base.threads import check_workers
 from knnfast._engines.protocol import Order, Radii, Search
@@ -43,7 +44,7 @@ class Index:
 
     Parameters
     ----------
-    data : array_like, shape (n, dims)
+    data : array_like or sparse matrix, shape (n, dims)
         Finite real numbers, a row for each point. There may be no rows. If it is a data frame, the
         index remembers its column names, and matches later frames and pandas Series to them.
     metric : str, optional
@@ -87,7 +88,7 @@ class Index:
         workers: int | None = None,
         metric_params: Params | None = None,
     ) -> None:
-        matrix, names = as_matrix(data, "data"), column_names(data)
+        matrix, names = as_data(data, "data"), column_names(data)
         options = metric, p, algorithm, split, leaf_size, boxsize, workers
         settings = Settings(matrix.shape[1], *options, names, metric_params)
         self._store = Store(settings, settings.points(matrix, "data"))
@@ -141,9 +142,13 @@ class Index:
     def data(self) -> Points:
         """The live points in the order of `rows`, wrapped into any periodic box. Read-only.
 
-        They are gathered at each use. Their dtype is one that holds every value exactly.
+        They are gathered at each use. Their dtype is one that holds every value exactly. Sparse
+        points come as a copy in SciPy's ``csr_array``.
         """
-        points = self._store.contents()[0].view()
+        points = self._store.contents()[0]
+        if isinstance(points, SparseRows):
+            return points.for_scipy()
+        points = points.view()
         points.flags.writeable = False
         return points
 
@@ -177,14 +182,9 @@ class Index:
         names = settings.names
         if (first := self._store.add_one(points)) is not None:
             return np.intp(first)  # type: ignore[return-value]
-        array = as_array(points if names is None else matched(points, names, "points"), "points")
-        if array.ndim == 0:
-            raise ValueError(f"points must be a point or an array of points, but is {points!r}")
-        checked, single = as_queries(
-            array, settings.dims, "points", private=True, takes_nan=settings.takes_nan
-        )
+        checked, single = self._to_add(matched(points, names, "points"))
         check_domain(checked, settings.metric, "points")
-        offered = None if names or array is points else column_names(points)
+        offered = None if names else column_names(points)
         if offered and self._store.offer_names(offered) not in (None, offered):
             return self.add(points)  # another thread has just named the columns
         first = self._store.add(checked)
@@ -455,6 +455,17 @@ class Index:
         radii = check_radii(r, r_name, snapshot.issued if points is None else len(points))
         shown = None if mask is None else as_mask(mask, snapshot.issued)
         return snapshot, Search(settings.metric, points, radii, shown, workers), single
+
+    def _to_add(self, points: Any) -> tuple[Points, bool]:
+        """A checked copy, and whether it was one 1-D point."""
+        settings = self._store.settings
+        if (rows := as_sparse(points, "points", settings.dims)) is not None:
+            checked = rows.as_points() if self._store.takes_sparse else np.asarray(rows)
+            return checked, points.ndim == 1
+        array = as_array(points, "points")
+        if array.ndim == 0:
+            raise ValueError(f"points must be a point or an array of points, but is {points!r}")
+        return as_queries(array, settings.dims, "points", True, settings.takes_nan)
 
     def _fields(self) -> Fields:
         return pack(self._store.settings, *self._store.contents())

@@ -6,9 +6,11 @@ from typing import Any
 
 from numpy.typing import ArrayLike, NDArray
 
-from knnfast._base.checks import VALUES_A_PASS, as_k, as_mask, as_matrix
+from knnfast._base.checks import VALUES_A_PASS, as_k, as_mask
 from knnfast._base.metrics import Params
 from knnfast._base.names import column_names
+from knnfast._base.sparse import SparseRows
+from knnfast._base.sparse_input import as_data
 from knnfast._base.stacks import as_stack
 from knnfast._base.threads import check_workers
 from knnfast._core.base import SuspectData
@@ -58,7 +60,7 @@ def knn(
         check_workers(workers)
         if (few := knn_of_few(data, queries, k, metric, p)) is not None:
             return tuple.__new__(Neighbors, few)
-    matrix = as_matrix(data, "data")
+    matrix = as_data(data, "data")
     rows, dims = matrix.shape
     names = None if matrix is data else column_names(data)
     settings = Settings(
@@ -91,7 +93,7 @@ def _fill_from_points(
     (queries, k), metric = found.indices.shape, settings.metric
     # Without queries, unchecked rows would serve as queries, which the kernels trust.
     is_plain = search.mask is None and search.queries is not None
-    may_scan = is_plain and settings.algorithm != "kd_tree"
+    may_scan = is_plain and settings.algorithm != "kd_tree" and not isinstance(matrix, SparseRows)
     if may_scan and not metric.definition.engine and scan_can_check(matrix, metric, queries):
         with suppress(SuspectData):  # the full check says what is wrong, if anything is
             scan = ScanEngine(matrix, metric, queries=queries, unchecked=True)

@@ -38,6 +38,7 @@ C_LAYERS = [
     "scan",
     "cdist",
     "select_k",
+    "sparse",
 ]
 
 

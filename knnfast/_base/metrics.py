@@ -54,6 +54,7 @@ class Definition(NamedTuple):
     engine: str | None = None  # one of its own, by its name in _engines/choose.py
     # A cdist of its own. It fills a table from two sets of checked points, given the workers.
     fill: Fill | None = None
+    sparse: str | None = None  # what the sparse engine measures, as _core/sparse/rows.h names it
     is_signed: bool = False  # whether distances, and so radii, may be negative
     takes_nan: bool = False
     parameters: tuple[str, ...] = ()  # the names that it takes
@@ -91,11 +92,17 @@ def _check_angles(points: NDArray[Any], name: str, first_row: int) -> None:
 DEFINITIONS = {
     each.name: each
     for each in [
-        Definition("euclidean", p=2),
-        Definition("sqeuclidean", p=2, formula=lambda _: ("square", "no_root"), is_squared=True),
-        Definition("manhattan", p=1),
-        Definition("chebyshev", p=math.inf),
-        Definition("minkowski", p=2, takes_p=True),
+        Definition("euclidean", p=2, sparse="of_gaps"),
+        Definition(
+            "sqeuclidean",
+            p=2,
+            formula=lambda _: ("square", "no_root"),
+            is_squared=True,
+            sparse="of_gaps",
+        ),
+        Definition("manhattan", p=1, sparse="of_gaps"),
+        Definition("chebyshev", p=math.inf, sparse="of_gaps"),
+        Definition("minkowski", p=2, takes_p=True, sparse="of_gaps"),
         Definition(
             "cosine",
             p=2,
@@ -103,6 +110,10 @@ DEFINITIONS = {
             is_squared=True,
             place=_unit_vectors,
             directions=True,
+            sparse="of_gaps",
+        ),
+        Definition(
+            "jaccard", p=2, formula=as_given, engines=("brute",), engine="sparse", sparse="of_sets"
         ),
         Definition(
             "haversine",
@@ -185,7 +196,7 @@ def check_domain(points: NDArray[Any], metric: Metric, name: str, first_row: int
     if check := metric.definition.check:
         step = VALUES_A_PASS // points.shape[1] + 1
         for start in range(0, max(len(points), 1), step):
-            check(points[start : start + step], name, first_row + start)
+            check(np.asarray(points[start : start + step]), name, first_row + start)
 
 
 def placed(points: Points, metric: Metric, workers: int | None) -> Points:

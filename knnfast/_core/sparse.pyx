@@ -76,7 +76,7 @@ cdef dict MEASURES = numbered(MEASURE_NAMES)
 
 cdef SparseRows rows_of(rows) except *:
     """Checked sparse rows that the caller keeps alive."""
-    cdef Points values = points_of(rows.values[None])
+    cdef Points values = points_of(rows.values.reshape(1, -1))
     return SparseRows(
         <const int32_t *>address(rows.offsets),
         <const int32_t *>address(rows.columns),

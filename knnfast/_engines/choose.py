@@ -14,6 +14,7 @@ from knnfast._engines.auto import AutoEngine
 from knnfast._engines.codes import sample_of
 from knnfast._engines.protocol import Engine, Search
 from knnfast._engines.scan import ScanEngine
+from knnfast._engines.sparse import SparseEngine, suits_sparse
 from knnfast._engines.tree import TreeEngine
 from knnfast._engines.zero_vectors import ZeroVectors
 from knnfast._results import Neighbors
@@ -42,6 +43,8 @@ def build_engine(
     """
     if algorithm != "auto" and algorithm not in metric.definition.engines:
         raise ValueError(f"algorithm={algorithm!r} does not serve metric={metric.name!r}")
+    if algorithm != "kd_tree" and suits_sparse(points, metric, queries):
+        return SparseEngine(points, metric, workers)
     if own := metric.definition.engine:
         build = partial(build_engine, algorithm=algorithm, split=split, leaf_size=leaf_size)
         build = partial(build, workers=workers, queries=queries, k=k)

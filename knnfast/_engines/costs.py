@@ -46,6 +46,11 @@ POINTS_A_QUERY = 2
 # The share of a search's time that is put down to passing over removed points.
 COST_OF_THE_REMOVED = 0.25
 
+# A column that this share of sparse rows have is quicker to add whole than row by row.
+COMMON_SHARE = 1 / 20
+# A dense array is not looked at for zeros if it is smaller, or a glance shows it far fuller.
+VALUES_WORTH_SPARSE, MOST_FILLED_SHARE = 2**20, 0.1
+
 
 def worth_coding(rows: int, metric: Metric, queries: float) -> bool:
     return queries >= QUERIES_WORTH_CODES and rows >= ROWS_WORTH_CODES and can_be_coded(metric)
@@ -59,6 +64,26 @@ def scan_seconds_a_query(rows: int, dims: int, screened: bool, queries: float) -
     """Reading the data costs as much as a few more queries."""
     seconds = 5e-7 + 2.2e-12 * rows * (dims + 20) if screened else 2e-7 + 3e-11 * rows * (dims + 4)
     return seconds * (1 + 4 / max(queries, 1))
+
+
+def sparse_seconds_a_query(rows: int, shares: NDArray[np.floating]) -> float:
+    """``shares`` tells how many of the rows have each column. Queries are taken to be like them."""
+    postings = float(shares @ np.minimum(shares, COMMON_SHARE))
+    return 2e-6 + 5e-8 * float(shares.sum()) + rows * (2e-11 + 5e-10 * postings)
+
+
+def seconds_to_merge(entries: float) -> float:
+    """To measure a pair of sparse rows that have so many between them."""
+    return 1e-8 + 2e-9 * entries
+
+
+def sparse_is_faster(rows: int, shares: NDArray[np.floating], queries: float) -> bool:
+    """Whether to search a dense array as sparse rows, whose values are first picked out."""
+    dims, queries = len(shares), min(queries, 1e6)
+    to_pick = 3e-10 * dims + 1e-8 * float(shares.sum())
+    sparse = (rows + queries) * to_pick + queries * sparse_seconds_a_query(rows, shares)
+    dense = seconds_to_code(rows, dims) + queries * scan_seconds_a_query(rows, dims, True, queries)
+    return sparse < dense
 
 
 def tree_seconds_a_query(dims: int, k: int) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from knnfast._base.checks import Points
+from knnfast._base.sparse import SparseRows
 from knnfast._core.base import Metric, Request
 from knnfast._core.hits import HitTable
 from knnfast._core.tree import Tree
@@ -39,6 +40,8 @@ class Search(NamedTuple):
 
     def query_points(self, engine: "Engine") -> Points:
         queries = engine if self.queries is None else self.queries
+        if isinstance(queries, SparseRows):
+            return queries.as_points()
         return queries if isinstance(queries, np.ndarray) else queries.points()
 
     def request(

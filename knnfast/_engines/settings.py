@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from knnfast._base.checks import (
@@ -18,6 +19,7 @@ from knnfast._base.checks import (
 )
 from knnfast._base.metrics import Params, check_domain, resolve_metric
 from knnfast._base.names import Names, matched
+from knnfast._base.sparse_input import as_sparse
 from knnfast._base.threads import check_workers, run_chunks
 from knnfast._core.base import all_finite
 from knnfast._core.small import are_few_points
@@ -25,6 +27,7 @@ from knnfast._core.tree import SPLIT_RULES
 from knnfast._engines.choose import ALGORITHMS, build_engine
 from knnfast._engines.costs import USUAL_K
 from knnfast._engines.protocol import Engine, Radii
+from knnfast._engines.sparse import as_served
 
 BYTES_WORTH_THREADS = 2**24
 SECONDS_TO_READ_A_BYTE = 3e-11
@@ -71,6 +74,10 @@ class Settings:
 
     def points(self, values: ArrayLike, name: str, first_row: int = 0) -> Points:
         """Checked points that the metric can measure."""
+        if (rows := as_sparse(values, name)) is not None:
+            values = as_served(rows, self.metric, name, self.algorithm)
+            if values is rows.as_points():
+                return rows.as_points()
         points = as_matrix(values, name)
         if not self._is_fine(points):
             points = as_points(points, name, first_row, takes_nan=self.takes_nan)
@@ -84,6 +91,9 @@ class Settings:
             return values, False
         if self.names:
             values = matched(values, self.names, name)
+        if (rows := as_sparse(values, name, self.dims)) is not None:
+            check_domain(rows.as_points(), self.metric, name)
+            return rows.as_points(), np.ndim(values) == 1
         matrix, single = as_query_matrix(values, self.dims, name)
         queries = as_searchable(matrix, name, self.takes_nan)
         check_domain(queries, self.metric, name)

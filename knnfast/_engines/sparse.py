@@ -66,7 +66,7 @@ def fill_sparse_table(
 ) -> None:
     """The distances between checked points of either form."""
     of_a, of_b = _as_rows(a), _as_rows(b)
-    entries = of_a.size / len(a) + of_b.size / len(b)
+    entries = of_a.size / (len(a) + 1) + of_b.size / (len(b) + 1)
     work = partial(fill_table, metric, of_a, of_b, out)
     run_chunks(work, out.size, workers, costs.seconds_to_merge(entries))
 

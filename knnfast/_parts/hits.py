@@ -12,11 +12,13 @@ import numpy as np
 
 from knnfast._base.checks import CHANGED, is_ready
 from knnfast._base.memory import available_bytes, require_memory
+from knnfast._base.sparse import SparseRows
 from knnfast._base.threads import SECONDS_WORTH_A_THREAD, run_chunks
 from knnfast._core import merge
 from knnfast._core.hits import HitTable
 from knnfast._core.small import hits_at_once
 from knnfast._engines.protocol import Chunk, Counts, Engine, Floats, Order, Rows, Search, Stream
+from knnfast._engines.sparse import reads_sparse
 from knnfast._parts.part import Numbering, Part, Parts, slabs
 from knnfast._results import Hits
 
@@ -29,7 +31,7 @@ ADVICE = "use a smaller radius or fewer queries at a time, or `count` if numbers
 def count(parts: Parts, search: Search, queries: int) -> Counts:
     counts = np.empty(queries, np.intp)
     for number, part in enumerate(parts):
-        for span, slab in slabs(part.own(search)):
+        for span, slab in slabs(part.own(search), sparse=reads_sparse(part.engine)):
             if number == 0:
                 part.engine.count(slab, counts[span])
             else:
@@ -43,8 +45,9 @@ def within(parts: Parts, search: Search, queries: int, order: Order) -> Hits:
     if isinstance(parts, list) and len(parts) == 1 and (few := _at_once(parts[0], search, order)):
         return tuple.__new__(Hits, few)
     answer = _Answer(queries, order)
+    sparse = isinstance(search.queries, SparseRows) and all(reads_sparse(p.engine) for p in parts)
     try:
-        for span, slab in slabs(search):
+        for span, slab in slabs(search, sparse=sparse):
             answer.extend(parts, slab, span)
     except MemoryError as error:
         raise _explained(error, lambda: int(count(parts, search, queries).sum())) from None
@@ -81,6 +84,8 @@ def _at_once(part: Part, search: Search, order: Order) -> tuple[Rows, Rows, Floa
     if type(rows) is not int or rows or queries > MOST_QUERIES_AT_ONCE:
         return None
     if isinstance(search.queries, np.ndarray) and not is_ready(search.queries):
+        return None
+    if isinstance(search.queries, SparseRows) and not reads_sparse(engine):
         return None
     stream = engine.hits(search, order)
     if queries * stream.seconds > SECONDS_WORTH_A_THREAD:

@@ -9,6 +9,7 @@ from knnfast._base.checks import Points
 from knnfast._engines.choose import build_engine
 from knnfast._engines.costs import worth_indexing_shown
 from knnfast._engines.protocol import Search
+from knnfast._engines.sparse import holds_sparse
 from knnfast._parts.nearest import fill_nearest, nearest_in_blocks, rows_of
 from knnfast._parts.part import SLAB_VALUES, Part
 from knnfast._results import Neighbors
@@ -43,7 +44,8 @@ def fill_from_shown(found: Neighbors, shown: Part, points_of: PointsOf, search: 
         fill_nearest(found, [shown], search)
         return
     (count, k), radii = found.indices.shape, search.radii
-    for start in range(0, count, step := SLAB_VALUES // (2 * search.metric.dims) + 1):
+    step = count if holds_sparse(shown.engine) else SLAB_VALUES // (2 * search.metric.dims) + 1
+    for start in range(0, count, step):
         rows = slice(start, start + step)
         own_radii = radii if isinstance(radii, float) else radii[rows]
         slab, out = search._replace(queries=points_of(rows), radii=own_radii), rows_of(found, rows)

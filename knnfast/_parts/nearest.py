@@ -16,6 +16,7 @@ from knnfast._base.threads import run_chunks
 from knnfast._core import merge
 from knnfast._core.base import TOO_FAR
 from knnfast._engines.protocol import Engine, Rows, Search
+from knnfast._engines.sparse import reads_sparse
 from knnfast._parts.part import EVERY, Numbering, Parts, slabs
 from knnfast._results import MISSING, Neighbors
 
@@ -45,13 +46,14 @@ def fill_and_mark(found: Neighbors, parts: Parts, search: Search) -> bool:
     """Returns whether anything overflowed."""
     overflowed, is_first = False, True
     for part in parts:
+        sparse = reads_sparse(part.engine)
         if is_first:
-            for span, slab in slabs(part.own(search)):
+            for span, slab in slabs(part.own(search), sparse=sparse):
                 overflowed |= _search(part.engine, slab, rows_of(found, span))
             if part.is_renumbered:
                 renumber(found, part.rows, search.workers)
         elif k := min(found.indices.shape[1], len(part.engine)):
-            for span, slab in slabs(part.own(search), SLOTS_A_BLOCK // k + 1):
+            for span, slab in slabs(part.own(search), SLOTS_A_BLOCK // k + 1, sparse):
                 best = rows_of(found, span)
                 bounds = np.minimum(best.distances[:, -1], slab.radii)
                 nearer = room_for_neighbors(len(bounds), k)
@@ -106,7 +108,7 @@ def nearest_in_blocks(
     They may be consecutive rows of the data from ``first_own_row``, which do not find themselves.
     """
     width = k if first_own_row is None else k + 1
-    for span, slab in slabs(search, SLOTS_A_BLOCK // width + 1):
+    for span, slab in slabs(search, SLOTS_A_BLOCK // width + 1, sparse=True):
         assert slab.queries is not None
         found = room_for_neighbors(len(slab.queries), width)
         overflowed = fill_and_mark(found, parts, slab)

@@ -1,11 +1,12 @@
 """A part of the data, and a slab of the queries: what an engine is given at one time."""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from knnfast._base.checks import is_ready, kept_dtype
+from knnfast._base.sparse import SparseRows
 from knnfast._engines.protocol import Engine, Mask, Rows, Search
 
 # What the whole calls a part's rows: the first of consecutive numbers, or an ascending array. So
@@ -47,20 +48,28 @@ class Part(NamedTuple):
 Parts = Iterable[Part]
 
 
-def slabs(search: Search, most: int = SLAB_VALUES) -> Iterator[tuple[slice, Search]]:
-    """Runs of at most ``most`` queries, converted for the kernels. There is at least one."""
+def slabs(
+    search: Search, most: int = SLAB_VALUES, sparse: bool = False
+) -> Iterator[tuple[slice, Search]]:
+    """Runs of at most ``most`` queries, converted for the kernels. There is at least one.
+
+    Sparse queries are made dense, a run at a time, unless they may stay ``sparse``.
+    """
     queries, radii = search.queries, search.radii
-    if not isinstance(queries, np.ndarray):
+    if not isinstance(queries, np.ndarray | SparseRows):
         yield EVERY, search
         return
-    ready = is_ready(queries)
+    sparse = sparse and isinstance(queries, SparseRows)
+    ready = is_ready(queries) if isinstance(queries, np.ndarray) else sparse
     values = SLAB_VALUES if ready else SLAB_VALUES // COST_OF_CONVERTING
-    step = min(values // (queries.shape[1] + 1) + 1, most)
+    step = most if sparse else min(values // (queries.shape[1] + 1) + 1, most)
     if ready and len(queries) <= step:
         yield EVERY, search
         return
     for start in range(0, max(len(queries), 1), step):
         span = slice(start, start + step)
-        points = np.require(queries[span], kept_dtype(queries.dtype), ["C", "A", "E"])
+        points: Any = queries[span]
+        if not sparse:
+            points = np.require(points, kept_dtype(queries.dtype), ["C", "A", "E"])
         own_radii = radii if isinstance(radii, float) else radii[span]
         yield span, search._replace(queries=points, radii=own_radii)

@@ -21,12 +21,14 @@ from numpy.typing import NDArray
 
 from knnfast._base.checks import MOST_ROWS, Points
 from knnfast._base.names import Names
+from knnfast._base.sparse import SparseRows, joined
 from knnfast._core import merge, scan
 from knnfast._core.base import Metric
 from knnfast._core.small import are_few_points
 from knnfast._engines.costs import worth_merging
 from knnfast._engines.protocol import Engine, Ranking, Rows
 from knnfast._engines.settings import Settings
+from knnfast._engines.sparse import why_not_sparse
 from knnfast._parts.snapshots import Segment, Snapshot
 
 # A segment of this many values takes little longer to build than an empty one.
@@ -64,9 +66,10 @@ class Store:
     ) -> None:
         self.settings, self.metric = settings, settings.metric
         definition = self.metric.definition
+        self._is_sparse = isinstance(points, SparseRows)
         # Whether points are measured as they are given, and any finite ones can be.
         self._is_plain = self.metric.periods is None and not (
-            definition.place or definition.check or definition.engine
+            definition.place or definition.check or definition.engine or self._is_sparse
         )
         self._locks: dict[int, threading.RLock] = {}
         self._lent: weakref.ref[NDArray[np.bool_]] | None = None
@@ -92,6 +95,14 @@ class Store:
         process = os.getpid()
         return self._locks.get(process) or self._locks.setdefault(process, threading.RLock())
 
+    @property
+    def takes_sparse(self) -> bool:
+        """Whether sparse rows stay sparse. The first rows decide the form of them all."""
+        may_turn = not self.state.issued and not why_not_sparse(
+            self.metric, self.settings.algorithm
+        )
+        return self._is_sparse or may_turn
+
     def offer_names(self, names: Names) -> Names | None:
         """Name the columns if nothing has yet, not even a row without names. Return their names."""
         with self._lock:
@@ -109,6 +120,9 @@ class Store:
                     f"but the limit is {MOST_ROWS:,}"
                 )
             if count:
+                if self._is_sparse or isinstance(points, SparseRows):
+                    self._is_sparse, self._is_plain = True, False
+                    points = SparseRows.of(points).as_points()
                 if len(state.waiting) >= MOST_WAITING_BATCHES:
                     state = self._settled(state)
                 segments, size, held, issued, waiting, live, _ = state
@@ -284,7 +298,7 @@ def _joined(segments: tuple[Segment, ...], waiting: tuple[Points, ...]) -> Point
     """NumPy's promotion between the kept dtypes loses nothing."""
     parts = [each.engine.points() for each in segments if each.stop > each.start]
     parts = [*parts, *waiting] or [segments[0].engine.points()]
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+    return joined(parts)
 
 
 def _live_points(state: State) -> Points:

@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from knnfast._base.checks import MOST_ROWS, Points, as_points
-from knnfast._base.metrics import Params, check_domain
+from knnfast._base.checks import MOST_ROWS, Points
+from knnfast._base.metrics import Params
 from knnfast._base.names import Names
+from knnfast._base.sparse import SparseRows
+from knnfast._base.sparse_input import check_shape, of_compressed
 from knnfast._engines.protocol import Rows
 from knnfast._engines.settings import Settings
 
@@ -37,8 +39,8 @@ def pack(
     settings: Settings, points: Points, rows: Rows | None = None, issued: int = 0
 ) -> dict[str, Any]:
     """The fields for some points. ``rows`` and ``issued`` are needed once a row was removed."""
-    periods, params = settings.metric.periods, settings.metric.definition.params
-    fits_format_1 = settings.metric.name in FORMAT_1_METRICS and not params
+    params, is_sparse = settings.metric.definition.params, isinstance(points, SparseRows)
+    fits_format_1 = settings.metric.name in FORMAT_1_METRICS and not params and not is_sparse
     return {
         "knnfast_format": 1 if fits_format_1 else FORMAT,
         **({} if fits_format_1 else {"metric_params": " ".join(params)}),
@@ -51,11 +53,18 @@ def pack(
         "split": settings.split,
         "leaf_size": min(settings.leaf_size or 0, MOST_ROWS),
         "workers": min(settings.workers or 0, MOST_ROWS),
-        "boxsize": np.zeros(settings.dims) if periods is None else periods,
-        "points": points,
+        **_fields_of_points(points, settings),
         "rows": np.empty(0, np.int64) if rows is None else rows,
         "rows_issued": issued or len(points),
     }
+
+
+def _fields_of_points(points: Points, settings: Settings) -> dict[str, Any]:
+    if isinstance(points, SparseRows):
+        arrays = {"offsets": points.offsets, "columns": points.columns, "values": points.values}
+        return {"dims": settings.dims, **arrays}
+    periods = settings.metric.periods
+    return {"boxsize": np.zeros(settings.dims) if periods is None else periods, "points": points}
 
 
 def check_format(fields: Fields) -> None:
@@ -73,25 +82,38 @@ def check_format(fields: Fields) -> None:
 def unpack(fields: Fields) -> tuple[Settings, Points, Rows | None, int]:
     """The arguments that `pack` was given, checked as strictly as a caller's."""
     check_format(fields)
-    stored, boxsize = _field(fields, "points", "fu", 2), _field(fields, "boxsize", "f", 1)
-    # An entry for each column also keeps a file with no points from claiming any width it likes.
-    if len(boxsize) != stored.shape[1]:
-        raise ValueError(f"points has {stored.shape[1]} columns, but boxsize has {len(boxsize)}")
+    is_sparse = fields["knnfast_format"] > 1 and "offsets" in fields
+    stored, boxsize = (_sparse_points(fields), None) if is_sparse else _dense_points(fields)
     settings = Settings(
-        len(boxsize),
+        stored.shape[1],
         _field(fields, "metric", "U", 0).item(),
         _field(fields, "p", "f", 0).item(),
         _field(fields, "algorithm", "U", 0).item(),
         _field(fields, "split", "U", 0).item(),
         _field(fields, "leaf_size", "i", 0).item() or None,
-        boxsize if boxsize.any() else None,
+        boxsize,
         _field(fields, "workers", "i", 0).item() or None,
-        _names(fields, len(boxsize)),
+        _names(fields, stored.shape[1]),
         _params(fields),
     )
-    points = as_points(stored, "points", takes_nan=settings.takes_nan)
-    check_domain(points, settings.metric, "points")
+    points = settings.points(stored, "points")
     return settings, points, *_numbering(fields, len(points))
+
+
+def _dense_points(fields: Fields) -> tuple[Points, NDArray[Any] | None]:
+    stored, boxsize = _field(fields, "points", "fu", 2), _field(fields, "boxsize", "f", 1)
+    # An entry for each column also keeps a file with no points from claiming any width it likes.
+    if len(boxsize) != stored.shape[1]:
+        raise ValueError(f"points has {stored.shape[1]} columns, but boxsize has {len(boxsize)}")
+    return stored, boxsize if boxsize.any() else None
+
+
+def _sparse_points(fields: Fields) -> Points:
+    offsets, columns = _field(fields, "offsets", "i", 1), _field(fields, "columns", "i", 1)
+    shape = max(len(offsets) - 1, 0), _field(fields, "dims", "i", 0).item()
+    check_shape(shape, "points")
+    values = _field(fields, "values", "fu", 1)
+    return of_compressed(offsets, columns, values, shape, "points").as_points()
 
 
 def _params(fields: Fields) -> Params | None:
@@ -108,7 +130,7 @@ def _encoded(names: Names) -> NDArray[np.uint8]:
 
 def _names(fields: Fields, dims: int) -> Names | None:
     if "names" not in fields:
-        for name in fields.keys() - {"points", "rows"}:
+        for name in fields.keys() - {"points", "rows", "offsets", "columns", "values"}:
             fields[name]  # reading it raises if this is "names" under a damaged name
         return None
     joined = _field(fields, "names", "u", 1).tobytes()

@@ -5,7 +5,6 @@ from fractions import Fraction
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import sparse
 
 import knnfast
 from knnfast import Index, knn
@@ -103,7 +102,6 @@ def spoiled(value, dtype=float):
         (list(np.ma.masked_equal(spoiled(-1), -1)), ValueError, "masked value in row 7, column 1"),
         (DATA.astype(complex), TypeError, "is complex"),
         (DATA.astype(str), TypeError, "must hold real numbers"),
-        (sparse.csr_array(DATA), TypeError, "is sparse"),
         ([[1, 2, 3], [1, 2]], ValueError, "not a rectangular array"),
     ],
 )
@@ -143,7 +141,7 @@ def test_large_integers_that_float64_holds_are_accepted():
         ({"max_distance": np.array(None)}, ValueError, "None, which is not a real number$"),
         ({"p": Fraction(1, 10**400)}, ValueError, "p must be above 0"),
         ({"queries": DATA[:, :2]}, ValueError, "has 2 columns, but the data has 3"),
-        ({"metric": "jaccard"}, ValueError, "metric must be one of"),
+        ({"metric": "nearness"}, ValueError, "metric must be one of"),
         ({"metric": "manhattan", "p": 2}, ValueError, "conflicts with"),
         ({"p": 0}, ValueError, "p must be above 0"),
         ({"p": np.nan}, ValueError, "p must be above 0"),

@@ -156,7 +156,7 @@ def test_a_value_that_is_not_finite_is_named(space, dtype, bad, fault):
         ([[1, 2]], [[1, 2, 3]], {}, ValueError, "a has 2 columns, but b has 3"),
         ([[1]], [[1j]], {}, TypeError, "b must hold real numbers"),
         ([[1]], [[2**53 + 1]], {}, ValueError, "cannot hold exactly"),
-        ([[1]], [[1]], {"metric": "jaccard"}, ValueError, "metric must be one of"),
+        ([[1]], [[1]], {"metric": "nearness"}, ValueError, "metric must be one of"),
         ([[1]], [[1]], {"metric": ["cosine"]}, ValueError, "metric must be one of"),
         ([[1]], [[1]], {"p": 0}, ValueError, "p must be above 0"),
         ([[1]], [[1]], {"p": True}, TypeError, "p must be a number"),
