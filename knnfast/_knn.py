@@ -7,14 +7,14 @@ from typing import Any
 from numpy.typing import ArrayLike, NDArray
 
 from knnfast._base.checks import VALUES_A_PASS, as_k, as_mask
-from knnfast._base.metrics import Params
+from knnfast._base.metrics import Params, resolve_metric
 from knnfast._base.names import column_names
 from knnfast._base.sparse import SparseRows
 from knnfast._base.sparse_input import as_data
 from knnfast._base.stacks import as_stack
 from knnfast._base.threads import check_workers
 from knnfast._core.base import SuspectData
-from knnfast._core.small import are_few_points
+from knnfast._core.small import are_few_points, knn_of_few
 from knnfast._engines.protocol import Search
 from knnfast._engines.scan import ScanEngine, scan_can_check
 from knnfast._engines.settings import Settings
@@ -22,7 +22,6 @@ from knnfast._parts.mapped import fill_from_matrix, rows_a_part
 from knnfast._parts.masked import fill_from_shown, shown_part
 from knnfast._parts.nearest import fill_nearest, room_for_neighbors
 from knnfast._parts.part import Part
-from knnfast._parts.short import knn_of_few
 from knnfast._results import Neighbors
 
 
@@ -56,9 +55,9 @@ def knn(
     [[1], [0], [1]]
     """
     is_usual = leaf_size is boxsize is max_distance is mask is metric_params is None
-    if is_usual and (algorithm, split) == ("auto", "spread") and are_few_points(data):
-        check_workers(workers)
-        if (few := knn_of_few(data, queries, k, metric, p)) is not None:
+    if is_usual and algorithm == "auto" and split == "spread" and are_few_points(data):
+        few = knn_of_few(data, queries, k, resolve_metric(metric, p, data.shape[1]))
+        if few is not None and (workers is None or check_workers(workers)):
             return tuple.__new__(Neighbors, few)
     matrix = as_data(data, "data")
     rows, dims = matrix.shape

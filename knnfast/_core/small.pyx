@@ -7,16 +7,26 @@ from cpython.buffer cimport (
     PyBuffer_Release,
     PyObject_GetBuffer,
 )
+from libc.math cimport INFINITY
 from libc.stdint cimport intptr_t
 
 from numpy import dtype, empty, intp, ndarray
 
-from knnfast._core.base cimport Points, address, all_finite_on, read_dtype, target
+from knnfast._core import scan
+from knnfast._core.base import Request
+from knnfast._core.tree import BLOCK_SIZE, Batch, Tree
+
+from knnfast._core.base cimport Metric, Points, address, all_finite_on, read_dtype, target
 from knnfast._core.hits cimport HitTable
 
 
 cdef enum:
     MOST_VALUES = 1 << 13
+    MOST_TREE_DIMS = 8
+    # A tree takes as long to build as a scan of one query for each so many rows, up to the most.
+    ROWS_A_SCANNED_QUERY = 32
+    MOST_SCANNED_QUERIES = 12
+    MOST_UNSCREENED_VALUES = 1 << 19  # times the queries
 
 cdef object INTP = dtype(intp), F64 = dtype("float64"), F32 = dtype("float32")
 
@@ -43,6 +53,49 @@ def are_few_points(values):
         fine = all_finite_on(target())(&points, 0, points.count)
     PyBuffer_Release(&view)
     return fine
+
+
+def knn_of_few(data, queries, k, Metric metric not None):
+    """A whole search of few points. It gives None for whatever needs converting or an error."""
+    if not metric.tree_takes_raw_points or len(metric.definition.engines) == 1:
+        return None
+    cdef size_t rows = len(data), count = 1
+    if queries is None:
+        return own_neighbours(data, k, metric) if metric.dims <= MOST_TREE_DIMS else None
+    if type(queries) is ndarray and queries.ndim == 2:
+        count = len(queries)
+    if metric.dims > MOST_TREE_DIMS or (
+        count <= MOST_SCANNED_QUERIES and count * ROWS_A_SCANNED_QUERY < rows + ROWS_A_SCANNED_QUERY
+    ):
+        most = MOST_UNSCREENED_VALUES // (rows * metric.dims)
+        return scan.nearest_to_few(data, None, metric, queries, k, None, most)
+    if count > (1024 if metric.dims <= 3 else 64):  # more than the tree's short way takes
+        return None
+    return tree_of(data).nearest_to_few(metric, queries, k, None)
+
+
+cdef object tree_of(data):
+    tree = Tree(data, BLOCK_SIZE)
+    tree.build_at_once(data, "spread")
+    return tree
+
+
+cdef object own_neighbours(data, k, Metric metric):
+    rows = len(data)
+    if type(k) is not int or not 0 < k < rows or rows * k > MOST_VALUES:
+        return None
+    tree, distances, indices = tree_of(data), empty((rows, k)), empty((rows, k), INTP)
+    request = Request(
+        "nearest",
+        metric,
+        radii=INFINITY,
+        mask=None,
+        skip="skip_own_row",
+        indices=indices,
+        distances=distances,
+    )
+    reached = tree.search(request, Batch(tree), None, 0, rows)
+    return (distances, indices) if reached == rows else None
 
 
 def offsets_of_one(intptr_t hits):

@@ -35,7 +35,7 @@ from knnfast._engines.tree import TreeEngine
 from knnfast._results import Neighbors
 
 OTHER = {"kd_tree": "brute", "brute": "kd_tree"}
-PROBES = 8
+LEAST_PROBES, MOST_PROBES, SECONDS_OF_PROBES = 8, 48, 5e-5
 ROWS_FOR_SPREADS = 128
 FARTHEST = 1e300  # a probe within this cannot overflow
 LEAST_PATIENCE, MOST_PATIENCE = 2e-3, 0.2
@@ -171,7 +171,8 @@ class AutoEngine:
     def _probes(self, search: Search) -> Search:
         """The same search for a few of its queries."""
         count = search.size(self)
-        slots = _spread_over(count, PROBES)
+        cheap = int(SECONDS_OF_PROBES / self._scan_seconds(search.metric, count))
+        slots = _spread_over(count, max(min(cheap, count // 16, MOST_PROBES), LEAST_PROBES))
         given = self if search.queries is None else search.queries
         queries = given[slots] if isinstance(given, np.ndarray) else _points_at(given, slots)
         radii = np.minimum(np.broadcast_to(search.radii, count)[slots], FARTHEST)
