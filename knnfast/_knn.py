@@ -76,7 +76,8 @@ def knn(
     shown = None if mask is None else as_mask(mask, rows)
     search = Search(settings.metric, asked, radii, shown, settings.workers)
     found = room_for_neighbors(count, k)
-    step = rows_a_part(settings, data, matrix, count, k) if matrix.size > VALUES_A_PASS else rows
+    is_large = matrix.size > VALUES_A_PASS and not isinstance(matrix, SparseRows)
+    step = rows_a_part(settings, data, matrix, count, k) if is_large else rows
     if step < rows:
         fill_from_matrix(found, settings, matrix, search, step)
     else:
