@@ -29,6 +29,7 @@ MODULES = {
     "density": ["density/*", "metric/*"],
     "graph": ["graph/*", "metric/*", "sort/*"],
     "helpers": [],
+    "formulas": ["formulas/*", CODE_TILE, *COLLECTOR],
     "hits": [],
     "labels": [],
     "merge": [],

@@ -37,6 +37,7 @@ C_LAYERS = [
     "bytetile",
     "scan",
     "cdist",
+    "formulas",
     "select_k",
     "sparse",
 ]

@@ -11,8 +11,19 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from knnfast._base.checks import VALUES_A_PASS, Points, as_choice, as_floats, refuse_first
+from knnfast._base.formulas import check_addable, fill_by_formula, fill_centred
+from knnfast._base.parameters import (
+    as_parameter,
+    as_sphere_radius,
+    as_switch,
+    as_variances,
+    as_weights,
+    factored,
+    gap_scales,
+)
 from knnfast._base.threads import run_chunks
 from knnfast._core.base import Metric, place_on_sphere
+from knnfast._core.formulas import Formula
 
 # A latitude may be past its pole by the rounding of float16. A map whose longitudes run from 0 to
 # 360 degrees may be padded by half a turn.
@@ -61,6 +72,7 @@ class Definition(NamedTuple):
     # Checks the parameters, given p and the number of columns. Returns the record that has them.
     configure: Callable[["Definition", Params, float, int], "Definition"] | None = None
     params: Params = MappingProxyType({})  # as checked: numbers, and read-only arrays
+    own_formula: Formula | None = None  # for the engines in _engines/formulas/
 
 
 def _unit_vectors(points: Points, workers: int | None) -> Points:
@@ -76,44 +88,120 @@ def _sphere_vectors(angles: Points, workers: int | None) -> Points:
     return units
 
 
-def _check_angles(points: NDArray[Any], name: str, first_row: int) -> None:
+def _from_degrees(angles: Points, workers: int | None) -> Points:
+    return _sphere_vectors(np.multiply(angles, math.pi / 180, dtype=np.float64), workers)
+
+
+def _check_angles(points: NDArray[Any], name: str, first_row: int, degrees: bool = False) -> None:
     if points.shape[1] != 2:
         raise ValueError(
             f"haversine needs 2 columns, latitude and longitude, but {name} has {points.shape[1]}"
         )
-    if (beyond := np.abs(points, dtype=np.float64) > LARGEST_ANGLES).any():
+    largest = np.degrees(LARGEST_ANGLES) if degrees else LARGEST_ANGLES
+    if (beyond := np.abs(points, dtype=np.float64) > largest).any():
         fault = (
-            "a latitude beyond ±pi/2 or a longitude beyond ±3pi (haversine takes latitude "
-            "first, in radians: use np.radians on degrees)"
+            "a latitude beyond ±90 or a longitude beyond ±540 (haversine takes latitude first)"
+            if degrees
+            else "a latitude beyond ±pi/2 or a longitude beyond ±3pi (haversine takes latitude "
+            "first, in radians: use np.radians on degrees, or the parameter degrees=True)"
         )
         refuse_first(beyond, name, fault, first_row)
 
 
+def _on_sphere(definition: Definition, given: Params, p: float, dims: int) -> Definition:
+    params: dict[str, Any] = {}
+    if as_switch(given.get("degrees", False), "degrees"):
+        check, params["degrees"] = partial(_check_angles, degrees=True), True
+        definition = definition._replace(check=check, place=_from_degrees)
+    if "radius" in given:
+        params["radius"] = as_sphere_radius(given["radius"])
+    return definition._replace(params=params)
+
+
+def _by_formula(definition: Definition, formula: Formula, engine: str, **more: Any) -> Definition:
+    return definition._replace(
+        formula=as_given, own_formula=formula, engine=engine, fill=fill_by_formula, **more
+    )
+
+
+def _scanned(name: str, **more: Any) -> Definition:
+    """A metric that has a formula of the same name, and no parameters."""
+    definition = Definition(name, p=2, engines=("brute",), **more)
+    return _by_formula(definition, Formula(name, Metric(EUCLIDEAN, 2, 0)), "formula")
+
+
+def _weighted(
+    definition: Definition, weights: NDArray[np.float64], p: float, params: Params
+) -> Definition:
+    axes = np.flatnonzero(weights)
+    weights = np.ones(len(axes)) if p == math.inf else weights[axes]
+    norm = Metric(definition, p, len(axes))
+    formula = Formula("weighted", norm, axes, weights, gap_scales(weights, p))
+    return _by_formula(definition, formula, "proxies", params=params, sparse=None)
+
+
+def _with_weights(definition: Definition, given: Params, p: float, dims: int) -> Definition:
+    if not given:
+        return definition
+    weights = as_weights(given["w"], dims, p)
+    return _weighted(definition, weights, p, {"w": weights})
+
+
+def _required(given: Params, definition: Definition, meaning: str) -> Any:
+    if not given:
+        raise ValueError(
+            f"metric={definition.name!r} needs the parameter {definition.parameters[0]}, "
+            f"{meaning}. It is never estimated, as the answer would then depend on the batch"
+        )
+    return given[definition.parameters[0]]
+
+
+def _with_variances(definition: Definition, given: Params, p: float, dims: int) -> Definition:
+    variances = as_variances(_required(given, definition, "the variance of each column"), dims)
+    return _weighted(definition, 1 / variances, p, {"V": variances})
+
+
+def _with_matrix(definition: Definition, given: Params, p: float, dims: int) -> Definition:
+    values = _required(given, definition, "the inverse of the covariance matrix")
+    matrix = as_parameter(values, "VI", (dims, dims))
+    axes, factor = factored(matrix)
+    formula = Formula("factored", Metric(EUCLIDEAN, 2, dims), axes, factor=factor)
+    return _by_formula(definition, formula, "proxies", params={"VI": matrix})
+
+
+def _lp(name: str, p: float, **more: Any) -> Definition:
+    return Definition(name, p, parameters=("w",), configure=_with_weights, sparse="of_gaps", **more)
+
+
+EUCLIDEAN = _lp("euclidean", p=2)
+COSINE = Definition(
+    "cosine",
+    p=2,
+    formula=lambda _: ("square", "halved"),
+    is_squared=True,
+    place=_unit_vectors,
+    directions=True,
+    sparse="of_gaps",
+)
+
 DEFINITIONS = {
     each.name: each
     for each in [
-        Definition("euclidean", p=2, sparse="of_gaps"),
+        EUCLIDEAN,
+        _lp("sqeuclidean", p=2, formula=lambda _: ("square", "no_root"), is_squared=True),
+        _lp("manhattan", p=1),
+        _lp("chebyshev", p=math.inf),
+        _lp("minkowski", p=2, takes_p=True),
+        Definition("seuclidean", p=2, parameters=("V",), configure=_with_variances),
+        Definition("mahalanobis", p=2, parameters=("VI",), configure=_with_matrix),
+        COSINE,
         Definition(
-            "sqeuclidean",
+            "correlation",
             p=2,
-            formula=lambda _: ("square", "no_root"),
-            is_squared=True,
-            sparse="of_gaps",
-        ),
-        Definition("manhattan", p=1, sparse="of_gaps"),
-        Definition("chebyshev", p=math.inf, sparse="of_gaps"),
-        Definition("minkowski", p=2, takes_p=True, sparse="of_gaps"),
-        Definition(
-            "cosine",
-            p=2,
-            formula=lambda _: ("square", "halved"),
-            is_squared=True,
-            place=_unit_vectors,
-            directions=True,
-            sparse="of_gaps",
-        ),
-        Definition(
-            "jaccard", p=2, formula=as_given, engines=("brute",), engine="sparse", sparse="of_sets"
+            formula=as_given,
+            check=check_addable,
+            engine="centred",
+            fill=partial(fill_centred, Metric(COSINE, 2, 0)),
         ),
         Definition(
             "haversine",
@@ -122,7 +210,16 @@ DEFINITIONS = {
             check=_check_angles,
             place=_sphere_vectors,
             placed_dims=3,
+            parameters=("degrees", "radius"),
+            configure=_on_sphere,
         ),
+        Definition(
+            "jaccard", p=2, formula=as_given, engines=("brute",), engine="sparse", sparse="of_sets"
+        ),
+        _scanned("inner_product", is_signed=True, sparse="of_products"),
+        _scanned("canberra", check=check_addable),
+        _scanned("braycurtis", check=check_addable),
+        _scanned("nan_euclidean", takes_nan=True),
     ]
 }
 DEFINITIONS["cityblock"] = DEFINITIONS["manhattan"]

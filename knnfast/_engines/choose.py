@@ -12,6 +12,9 @@ from knnfast._core.base import Metric
 from knnfast._engines import costs
 from knnfast._engines.auto import AutoEngine
 from knnfast._engines.codes import sample_of
+from knnfast._engines.formulas.centred import CentredEngine
+from knnfast._engines.formulas.direct import FormulaEngine
+from knnfast._engines.formulas.proxies import ProxyEngine
 from knnfast._engines.protocol import Engine, Search
 from knnfast._engines.scan import ScanEngine
 from knnfast._engines.sparse import SparseEngine, suits_sparse
@@ -23,7 +26,11 @@ ALGORITHMS = ("auto", "kd_tree", "brute")
 PROBES, PROBE_NEIGHBOURS = 32, 8
 # The engines that metrics name. Each takes the points, the metric and three keywords: `workers`,
 # `queries`, and `build`, which makes the engine that was asked for from other points and a metric.
-OWN_ENGINES: dict[str, Callable[..., Engine]] = {}
+OWN_ENGINES: dict[str, Callable[..., Engine]] = {
+    "centred": CentredEngine,
+    "formula": FormulaEngine,
+    "proxies": ProxyEngine,
+}
 
 
 def build_engine(

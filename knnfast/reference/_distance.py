@@ -21,11 +21,16 @@ EXPONENTS = {
     "cityblock": 1.0,
     "chebyshev": math.inf,
     "minkowski": 2.0,
+    "seuclidean": 2.0,
+    "mahalanobis": 2.0,
     "cosine": 2.0,
+    "correlation": 2.0,
     "haversine": 2.0,
 }
 # Below this, terms that underflowed could have changed the last bit of a sum.
 SMALLEST_ACCURATE_SUM = 2.0**-970
+# The same for terms that are weighted afterwards.
+SMALLEST_WEIGHTED_SUM = 2.0**-600
 # Values within this factor of 1 can be squared and added without overflow or underflow.
 SAFE_TO_SQUARE = 2.0**400
 
@@ -104,6 +109,51 @@ def cosine_distance(gaps: list[float]) -> float:
     return 1.0 if abs(half - 1) <= (len(gaps) + 8) * 2.0**-52 else half
 
 
+def centred(point: Point) -> Point:
+    """Less its mean. The first value goes first, so that a constant row becomes exactly zero."""
+    offsets = [value - point[0] for value in point]
+    mean = add_up(offsets) / len(point)
+    return [offset - mean for offset in offsets]
+
+
+def weighted_norm(gaps: list[float], weights: list[float], p: float, is_rooted: bool) -> float:
+    counted = [(gap, weight) for gap, weight in zip(gaps, weights, strict=True) if weight]
+    if p == math.inf:
+        return max((gap for gap, _ in counted), default=0.0)
+    total = add_up(term(gap, p) * weight for gap, weight in counted)
+    if p == 1 or not is_rooted:
+        return total
+    if SMALLEST_WEIGHTED_SUM <= total < math.inf:
+        return root(total, p)
+    return norm([gap * power(weight, 1 / p) for gap, weight in counted], p)
+
+
+def cholesky(matrix: list[Point]) -> list[list[tuple[int, float]]]:
+    """Rows of (axis, entry) whose outer products add up to the symmetric part of the matrix.
+
+    Each pivot is the largest diagonal entry that rounding cannot account for.
+    """
+    axes = list(range(len(matrix)))
+    rest = [[(matrix[i][j] + matrix[j][i]) / 2 for j in axes] for i in axes]
+    noise = [len(axes) * 2.0**-50 * abs(matrix[i][i]) for i in axes]
+    order, rows = [], []
+    while places := [place for place, i in enumerate(axes) if rest[i][i] > noise[i]]:
+        place = max(places, key=lambda place: rest[axes[place]][axes[place]])
+        axes[0], axes[place] = axes[place], axes[0]
+        row = {i: rest[axes[0]][i] / math.sqrt(rest[axes[0]][axes[0]]) for i in axes}
+        for i in axes:
+            for j in axes:
+                rest[i][j] -= row[i] * row[j]
+        rows.append(row)
+        order.append(axes.pop(0))
+    return [[(i, row[i]) for i in order + axes if i in row] for row in rows]
+
+
+def mahalanobis(a: Point, b: Point, factor: list[list[tuple[int, float]]]) -> float:
+    products = [add_up(entry * (a[i] - b[i]) for i, entry in row) for row in factor]
+    return math.inf if any(map(math.isnan, products)) else norm(list(map(abs, products)), 2.0)
+
+
 def on_sphere(latitude: float, longitude: float) -> Point:
     ring = math.cos(latitude)
     return [ring * math.cos(longitude), ring * math.sin(longitude), math.sin(latitude)]
@@ -129,8 +179,33 @@ def jaccard(a: Point, b: Point) -> float:
     return only_one / either if either else 0.0
 
 
+def canberra(a: Point, b: Point) -> float:
+    return add_up(abs(x - y) / (abs(x) + abs(y)) for x, y in zip(a, b, strict=True) if x or y)
+
+
+def braycurtis(a: Point, b: Point) -> float:
+    """Two rows of zeros are at 0. Opposite rows are infinitely far apart."""
+    above = add_up(abs(x - y) for x, y in zip(a, b, strict=True))
+    below = add_up(abs(x + y) for x, y in zip(a, b, strict=True))
+    return above / below if below else math.inf if above else 0.0
+
+
+def nan_euclidean(a: Point, b: Point) -> float:
+    """Over the columns that both have, scaled up to all the columns. NaN if there are none."""
+    gaps = [abs(x - y) for x, y in zip(a, b, strict=True) if not math.isnan(x - y)]
+    if not gaps:
+        return math.nan
+    total, ratio = sum_of_terms(gaps, 2.0), len(a) / len(gaps)
+    if total >= SMALLEST_ACCURATE_SUM and total * ratio < math.inf:
+        return math.sqrt(total * ratio)
+    return norm(gaps, 2.0) * math.sqrt(ratio)
+
+
 # The metrics that are not a norm of the gaps between two placed points.
 OWN_FORMULAS: dict[str, Callable[[Point, Point], float]] = {
+    "braycurtis": braycurtis,
+    "canberra": canberra,
+    "nan_euclidean": nan_euclidean,
     "inner_product": inner_product,
     "jaccard": jaccard,
 }
@@ -151,6 +226,12 @@ class Space:
         self.metric, self.params = metric or "minkowski", params or {}
         self.formula = OWN_FORMULAS.get(self.metric)
         self.p = float(p or (2 if self.formula else EXPONENTS[self.metric]))
+        self.weights = None if self.params.get("w") is None else floats(self.params["w"])
+        if self.metric == "seuclidean":
+            self.weights = [1 / variance for variance in floats(self.params["V"])]
+        if self.metric == "mahalanobis":
+            factor = cholesky([floats(row) for row in self.params["VI"]])
+            self.formula = lambda a, b: mahalanobis(a, b, factor)
         self.boxsize = 0.0 if boxsize is None else boxsize
 
     def periods(self, point: Point) -> list[float]:
@@ -162,8 +243,11 @@ class Space:
         point = floats(values)
         if self.metric == "cosine":
             return unit_vector(point)
+        if self.metric == "correlation":
+            return unit_vector(centred(point))
         if self.metric == "haversine":
-            return on_sphere(*point)
+            unit = math.pi / 180 if self.params.get("degrees") else 1.0
+            return on_sphere(point[0] * unit, point[1] * unit)
         return [wrap(x, period) for x, period in zip(point, self.periods(point), strict=True)]
 
     def between(self, a: Point, b: Point) -> float:
@@ -174,12 +258,15 @@ class Space:
         for x, y, period in zip(a, b, self.periods(a), strict=True):
             gap = abs(x - y)
             gaps.append(min(gap, period - gap) if period else gap)
+        if self.weights is not None:
+            return weighted_norm(gaps, self.weights, self.p, self.metric != "sqeuclidean")
         if self.metric == "sqeuclidean":
             return sum_of_terms(gaps, 2.0)
-        if self.metric == "cosine":
+        if self.metric in ("cosine", "correlation"):
             return cosine_distance(gaps) if any(a) and any(b) else 1.0
         if self.metric == "haversine":
-            return 2 * math.asin(min(norm(gaps, 2.0) / 2, 1.0))
+            arc = 2 * math.asin(min(norm(gaps, 2.0) / 2, 1.0))
+            return float(self.params.get("radius", 1)) * arc
         return norm(gaps, self.p)
 
 
