@@ -70,7 +70,9 @@ def _sklearn(data, queries, k, metric, params, threads):
     if metric == "inner_product" or (metric == "mahalanobis" and is_wide):
         pytest.skip("scikit-learn has no inner product, and takes minutes on wide Mahalanobis")
     options = {"algorithm": "brute" if is_wide else "ball_tree", "n_jobs": threads}
-    search = neighbors.NearestNeighbors(n_neighbors=k, metric=metric, metric_params=params, **options)
+    search = neighbors.NearestNeighbors(
+        n_neighbors=k, metric=metric, metric_params=params, **options
+    )
     return lambda: search.fit(data).kneighbors(queries, return_distance=False)
 
 

@@ -123,7 +123,9 @@ class KNNImputer(impute.KNNImputer):
     def _averages(self, donors: Neighbors, column: int) -> NDArray[np.float64]:
         is_found, training = donors.indices != MISSING, self._fit_X[:, column]
         weights = _get_weights(np.where(is_found, donors.distances, np.nan), self.weights)
-        weights = is_found if weights is None else np.where(is_found & ~np.isnan(weights), weights, 0)
+        weights = (
+            is_found if weights is None else np.where(is_found & ~np.isnan(weights), weights, 0)
+        )
         values = np.where(is_found, training[np.where(is_found, donors.indices, 0)], np.float64(0))
         totals = weights.sum(axis=1)
         averages: NDArray[np.float64] = (values * weights).sum(axis=1) / np.where(totals, totals, 1)

@@ -21,7 +21,7 @@ PYTHON_LAYERS = [
     "_saving",
     "_index _knn _cdist _select _neighbor_list",
     "learn",
-    "spatial pykdtree neighbors cluster dask",
+    "spatial pykdtree neighbors impute cluster dask",
     "_patch _patching",
     "cli",
     "__init__ __main__",

@@ -137,7 +137,7 @@ def _weighted(
     weights = np.ones(len(axes)) if p == math.inf else weights[axes]
     norm = Metric(definition, p, len(axes))
     formula = Formula("weighted", norm, axes, weights, gap_scales(weights, p))
-    return _by_formula(definition, formula, "proxies", params=params, sparse=None)
+    return _by_formula(definition, formula, "proxies", params=params)
 
 
 def _with_weights(definition: Definition, given: Params, p: float, dims: int) -> Definition:

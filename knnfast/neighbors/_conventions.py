@@ -11,29 +11,51 @@ from numpy.typing import NDArray
 
 from knnfast._base.checks import as_array
 from knnfast._base.lenient import as_signed_radii
-from knnfast._base.metrics import DEFINITIONS
+from knnfast._base.metrics import DEFINITIONS, Definition
 from knnfast._index import Index
-from knnfast._results import Hits
+from knnfast._results import MISSING, Hits, Neighbors
 
 OUR_METRICS = {
     **{name: definition.name for name, definition in DEFINITIONS.items()},
-    **{"l2": "euclidean", "l1": "manhattan", "infinity": "chebyshev"},
+    **{"l2": "euclidean", "l1": "manhattan", "infinity": "chebyshev", "p": "minkowski"},
 }
 NAMED_EXPONENTS: dict[object, str] = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 
 
 def index_options(metric: object, params: Mapping[str, Any]) -> dict[str, Any] | None:
     """Spell a metric and its parameters as `Index` takes them, or None if it has no such metric."""
-    if not isinstance(metric, str):
+    if not isinstance(metric, str) or metric not in OUR_METRICS:
         return None
-    if metric not in ("minkowski", "p"):
-        return {"metric": OUR_METRICS[metric]} if metric in OUR_METRICS and not params else None
-    p = params.get("p", 2)
-    if not isinstance(p, Real) or params.get("w") is not None or params.keys() - {"p", "w"}:
+    options: dict[str, Any] = {"metric": OUR_METRICS[metric]}
+    given = {name: value for name, value in params.items() if name != "w" or value is not None}
+    if options["metric"] == "minkowski":
+        if not isinstance(p := given.pop("p", 2), Real):
+            return None
+        is_named = p in NAMED_EXPONENTS and not given
+        options = {"metric": NAMED_EXPONENTS[p]} if is_named else {"metric": "minkowski", "p": p}
+    elif metric == "mahalanobis" and "V" in given:  # the trees also take the covariance itself
+        covariance = given.pop("V")
+        if given.get("VI") is None and covariance is not None:
+            given["VI"] = np.linalg.inv(covariance)
+    if given.keys() - DEFINITIONS[options["metric"]].parameters:
         return None
-    if p in NAMED_EXPONENTS:
-        return {"metric": NAMED_EXPONENTS[p]}
-    return {"metric": "minkowski", "p": p}
+    return {**options, "metric_params": given} if given else options
+
+
+def definition_of(metric: object) -> Definition | None:
+    return DEFINITIONS.get(metric) if isinstance(metric, str) else None
+
+
+def with_unknown_distances(found: Neighbors, own_rows_left_out: bool) -> Neighbors:
+    """Give the empty slots the lowest other rows, at NaN: those have no column in common."""
+    distances, rows = found
+    lowest = np.arange(rows.shape[1] + 1)
+    for query in np.flatnonzero(rows[:, -1] == MISSING):
+        is_empty = rows[query] == MISSING
+        taken = np.append(rows[query], query if own_rows_left_out else MISSING)
+        rows[query, is_empty] = np.setdiff1d(lowest, taken)[: is_empty.sum()]
+        distances[query, is_empty] = np.nan
+    return found
 
 
 def _one_or_each(r: Any, name: str, queries: int) -> float | NDArray[np.float64]:

@@ -5,8 +5,10 @@ the state that theirs leaves after a brute-force fit, so that their search can a
 """
 
 from contextlib import suppress
+from copy import copy
 from functools import cached_property
 from itertools import chain
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +18,7 @@ from scipy.sparse import issparse
 from sklearn import neighbors
 from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
-from sklearn.neighbors._base import NeighborsBase
+from sklearn.neighbors._base import VALID_METRICS, NeighborsBase
 from sklearn.utils import get_tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
@@ -31,7 +33,7 @@ from knnfast._base.lenient import (
 )
 from knnfast._index import Index
 from knnfast.learn._inputs import encode_labels
-from knnfast.neighbors._conventions import index_options
+from knnfast.neighbors._conventions import definition_of, index_options
 from knnfast.neighbors._trees import Tree
 
 FITTED_ALREADY = (neighbors.KDTree, neighbors.BallTree, NeighborsBase)
@@ -67,9 +69,30 @@ class IndexedFit(NeighborsBase):
             state.pop("_fit_X", None)
         return state
 
+    def _is_unknown_to_parent(self) -> bool:
+        return bool(definition_of(self.metric)) and self.metric not in VALID_METRICS["brute"]
+
+    def _validate_params(self) -> None:
+        """scikit-learn checks the other parameters as if the metric were one of its own."""
+        checked, definition = self, definition_of(self.metric)
+        if definition and self._is_unknown_to_parent():
+            checked = copy(self)
+            checked.metric = "euclidean"
+            if definition.is_signed:
+                if getattr(self, "weights", None) == "distance" or hasattr(self, "novelty"):
+                    raise ValueError(
+                        f"metric={self.metric!r} has negative distances, which give neither "
+                        "weights='distance' nor a local density"
+                    )
+                checked.radius = abs(self.radius) if isinstance(self.radius, Real) else self.radius
+        super(IndexedFit, checked)._validate_params()
+
     def _workers(self) -> int | None:
         n_jobs: int | None = self.n_jobs
         return n_jobs if n_jobs in (None, -1) else int(effective_n_jobs(n_jobs))
+
+    def _finiteness(self) -> bool | str:
+        return "allow-nan" if get_tags(self).input_tags.allow_nan else True
 
     def _as_numbers(self, X: Any) -> Any:
         """Queries that scikit-learn cannot misread: it drops masks, and the units of times."""
@@ -110,7 +133,7 @@ class IndexedFit(NeighborsBase):
             return self._fit_in_parent(X, y)
         if options.get("p", 1) < 1:
             self._fit_in_parent(X, y)  # which builds no tree here, but warns or refuses
-        else:
+        elif not self._is_unknown_to_parent():
             self._check_algorithm_metric()
         if points.dtype.kind in "mM":  # of a frame that only scikit-learn could read
             points, self._time_units = count_times(points, "X")
@@ -120,7 +143,8 @@ class IndexedFit(NeighborsBase):
         try:
             index = Index(points, **options, workers=self._workers())
         except ValueError:
-            validate_data(self, X)  # which has its own words for NaN and infinity
+            # It has its own words for NaN and infinity.
+            validate_data(self, X, ensure_all_finite=self._finiteness())
             raise
         if is_supervised:
             self._fit_targets(targets)
@@ -155,7 +179,11 @@ class IndexedFit(NeighborsBase):
         self.effective_metric_params_ = dict(self.metric_params or {})
         if self.metric == "minkowski":
             self.effective_metric_ = options["metric"]
-            self.effective_metric_params_ = {"p": options["p"], "w": None} if "p" in options else {}
+            self.effective_metric_params_ = (
+                {"p": options["p"], "w": None, **options.get("metric_params", {})}
+                if "p" in options
+                else {}
+            )
 
     def _fit_targets(self, y: NDArray[Any]) -> None:
         if not is_classifier(self):

@@ -18,7 +18,7 @@ from sklearn.utils.validation import validate_data
 from knnfast._base.lenient import as_rounded_queries, count_spans, refuse_masked, round_integers
 from knnfast._index import Index
 from knnfast.learn._types import Floats, Integers, Neighbors
-from knnfast.neighbors._conventions import find_within, split_by_query
+from knnfast.neighbors._conventions import find_within, split_by_query, with_unknown_distances
 from knnfast.neighbors._parent import IndexedFit, plain_table
 
 Found = TypeVar("Found")
@@ -41,7 +41,13 @@ class Search(IndexedFit):
         with suppress(ValueError):
             if (queries := self._plain_queries(X)) is not None:
                 return search(index, round_integers(queries), workers)
-        queries = validate_data(self, self._as_numbers(X), reset=False, accept_sparse="csr")
+        queries = validate_data(
+            self,
+            self._as_numbers(X),
+            reset=False,
+            accept_sparse="csr",
+            ensure_all_finite=self._finiteness(),
+        )
         if sparse.issparse(queries):
             return None
         return search(index, as_rounded_queries(queries, "X", self._time_units), workers)
@@ -73,7 +79,10 @@ class KSearch(Search):
                 queries is None
             ):
                 return None
-            return index.knn(queries, int(k), workers=workers)
+            found = index.knn(queries, int(k), workers=workers)
+            if self.metric == "nan_euclidean":
+                return with_unknown_distances(found, own_rows_left_out=queries is None)
+            return found
 
         found = self._ask_index(X, search)
         if found is None:

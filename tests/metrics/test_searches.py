@@ -67,7 +67,9 @@ def check_against_table(rng, space, data, queries, **options):
 
     radii = distances[:, k // 2]
     near = index.knn(queries, k, max_distance=radii, mask=mask)
-    np.testing.assert_array_equal(near.indices, np.where(distances <= radii[:, None], rows, MISSING))
+    np.testing.assert_array_equal(
+        near.indices, np.where(distances <= radii[:, None], rows, MISSING)
+    )
     is_hit = table <= radii[:, None]
     np.testing.assert_array_equal(index.count(queries, radii, mask=mask), is_hit.sum(axis=1))
     hits = index.radius(queries, radii, order="row", mask=mask)
@@ -92,7 +94,9 @@ def test_no_row_is_lost(name, monkeypatch):
         rng = seeded(name, kind)
         space = SPACES[name](rng, dims := rng.choice([2, 3, 12]))
         points = points_for(space, kind, rng, (230, dims))
-        algorithm = "auto" if name in ("canberra", "braycurtis") else rng.choice(["kd_tree", "brute"])
+        algorithm = (
+            "auto" if name in ("canberra", "braycurtis") else rng.choice(["kd_tree", "brute"])
+        )
         data, queries = (points[:70], None) if rng.random() < 0.3 else (points[:210], points[205:])
         check_against_table(rng, space, data, queries, algorithm=str(algorithm))
 
