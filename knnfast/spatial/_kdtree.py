@@ -174,7 +174,7 @@ class cKDTree:
         if workers != 1:
             workers = _arguments.as_workers(workers)
         try:
-            found = space.engine.nearest_to_few(metric, x, k)
+            found = space.nearest_to_few(metric, x, k)
         except OverflowError:  # perhaps only beyond the upper bound, which the short way ignores
             found = None
         if found is None:

@@ -10,12 +10,15 @@ from knnfast._base.checks import Points
 from knnfast._base.lenient import TimeUnits
 from knnfast._base.metrics import placed, resolve_metric
 from knnfast._core.base import Metric
+from knnfast._core.small import knn_of_few
 from knnfast._engines.choose import build_engine
 from knnfast._engines.costs import ALWAYS_A_TREE_DIMS
-from knnfast._engines.protocol import Engine
+from knnfast._engines.protocol import Engine, Ranking
 from knnfast._engines.tree import TreeEngine
 from knnfast.spatial._arguments import check_inside_box
 from knnfast.spatial._nodes import Layout
+
+MOST_UNINDEXED_ROWS = 256
 
 Array = TypeVar("Array", bound=NDArray[Any])
 
@@ -33,20 +36,33 @@ class Space:
         boxsize: NDArray[np.float64] | None,
         time_units: TimeUnits,
     ) -> None:
-        self.time_units = time_units
-        self.count: int = len(points)
-        self.dims: int = points.shape[1]
-        self.leafsize = leafsize
+        self.time_units, self.leafsize = time_units, leafsize
+        self.count, self.dims = points.shape
         self.boxsize = None if boxsize is None else _read_only(boxsize)
         self.euclidean = resolve_metric(None, None, self.dims, boxsize)
-        self._last_metric = 2.0, self.euclidean
+        if boxsize is None and 0 < self.count <= MOST_UNINDEXED_ROWS and points.itemsize >= 4:
+            self._unindexed, self._is_searched = points.copy(), False
+            return
         if self.euclidean.periods is not None:
             check_inside_box(points, self.euclidean.periods)
-        self.engine: Engine = (
-            TreeEngine(points, self.euclidean, workers=1)  # choosing would slow small trees
-            if self.dims <= ALWAYS_A_TREE_DIMS
-            else build_engine(points, self.euclidean, workers=1)
-        )
+        self.engine = self._indexed(points)
+        self.nearest_to_few = self.engine.nearest_to_few  # type: ignore[method-assign]
+
+    @cached_property
+    def engine(self) -> Engine:
+        return self._indexed(self._unindexed)
+
+    def _indexed(self, points: Points) -> Engine:
+        if self.dims <= ALWAYS_A_TREE_DIMS:  # choosing would slow small trees
+            return TreeEngine(points, self.euclidean, workers=1)
+        return build_engine(points, self.euclidean, workers=1)
+
+    def nearest_to_few(self, metric: Metric, queries: object, k: object) -> Ranking | None:
+        """As the engine's. A small tree is often searched only once, and then needs no engine."""
+        if self._is_searched or queries is None:
+            return self.engine.nearest_to_few(metric, queries, k)
+        self._is_searched = True
+        return knn_of_few(self._unindexed, queries, k, metric)
 
     def metric(self, p: float) -> Metric:
         if p == 2:

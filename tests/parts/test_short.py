@@ -65,6 +65,16 @@ def test_a_radius_around_one_point(order, radius):
         assert_same([index.count(point, radius)], [expected.offsets[1]])
 
 
+@pytest.mark.parametrize("dims", [2, 12])
+def test_a_small_tree_answers_the_same_each_time(dims):
+    data = np.random.default_rng(0).random((50, dims))
+    queries, expected = data[:9].copy(), tuple(knnfast.knn(data, data[:9], 3, algorithm="brute"))
+    tree = KDTree(data)
+    data[:] = 0
+    for _ in range(2):
+        assert_same(tree.query(queries, 3), expected)
+
+
 def test_adding_and_searching_one_point_at_a_time():
     points = np.round(np.random.default_rng(1).random((900, 3)), 1)
     index, live = Index(points[:2]), np.ones(900, bool)
