@@ -40,6 +40,7 @@ class Space:
         self.count, self.dims = points.shape
         self.boxsize = None if boxsize is None else _read_only(boxsize)
         self.euclidean = resolve_metric(None, None, self.dims, boxsize)
+        self._last_metric = 2.0, self.euclidean
         if boxsize is None and 0 < self.count <= MOST_UNINDEXED_ROWS and points.itemsize >= 4:
             self._unindexed, self._is_searched = points.copy(), False
             return
