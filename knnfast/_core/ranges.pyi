@@ -13,6 +13,7 @@ def count_hits(tree: Tree, request: Request, batch: Batch, start: int, stop: int
 
 class HitLog:
     stop: int
+    too_big: bool
     @property
     def nbytes(self) -> int: ...
     def __init__(

@@ -81,7 +81,7 @@ def count_hits(
 
 
 cdef class HitLog:
-    """The hits of the queries from ``start``. It has none if the first flock found too many."""
+    """The hits of the queries from ``start``. It has none if the first flock was abandoned."""
 
     cdef CHitLog log
     cdef Tree tree
@@ -105,6 +105,10 @@ cdef class HitLog:
 
     def __dealloc__(self):
         free(self.log.words)
+
+    @property
+    def too_big(self):
+        return self.log.too_big
 
     @property
     def nbytes(self):
@@ -145,7 +149,7 @@ def near_one(Tree tree not None, Metric metric not None, query, radius, bint lis
             searched, &search.request, &batch, &reached, 1, &log.log if listed else NULL
         )
     check(status)
-    if log.log.too_big:
+    if not reached:
         return None
     if listed:  # all that a flock of one has found is its own
         return [log.log.words[1 + hit] for hit in range(<size_t>log.log.words[0])]

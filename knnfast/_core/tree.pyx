@@ -1,6 +1,7 @@
 """Bindings of the KD-tree. tree.h explains its layout and each step."""
 
-from libc.stdint cimport int32_t, intptr_t, uint8_t
+from libc.stdint cimport SIZE_MAX, int32_t, intptr_t, uint8_t, uint64_t
+from libc.string cimport memcpy
 
 import numpy as np
 
@@ -22,7 +23,7 @@ from knnfast._core.base cimport (
 from knnfast._core.hits cimport HitList
 
 
-cdef extern from "tree/tree.h" nogil:
+cdef extern from "tree/split.h" nogil:
     enum:
         BLOCK
         FANOUT
@@ -39,11 +40,29 @@ cdef extern from "tree/tree.h" nogil:
         size_t stride
         int32_t *sketches[2]
         int32_t *rows[2]
+        void *marks
+
+    ctypedef struct Region:
+        size_t count
+        int side
+
+    ctypedef struct Cut:
+        pass
 
     size_t lay_out_levels(CTree *tree)
+    Hierarchy levels_of(const CTree *tree)
+    Region whole_region(const CSplitter *)
     void (*sketch_points_on(int))(const CSplitter *, int, size_t, size_t) noexcept
-    void (*split_regions_on(int))(const CSplitter *, int, int, size_t, size_t) noexcept
-    void (*fill_leaves_on(int))(const CTree *, const Points *, size_t, size_t) noexcept
+    void (*split_fully_on(int))(const CSplitter *, Region) noexcept
+    void (*choose_cut_on(int))(const CSplitter *, Region, Cut *, Region *) noexcept
+    void (*move_columns_on(int))(const CSplitter *, Region, const Cut *, size_t, size_t) noexcept
+    void (*fill_leaves_on(int))(
+        const CTree *, const Points *, const int32_t *, size_t, size_t
+    ) noexcept
+    bint (*fit_to_splits_on(int))(const CSplitter *, const intptr_t *, size_t, Hierarchy *) noexcept
+    void (*enclose_nodes_on(int))(
+        const CTree *, const Hierarchy *, const uint8_t *, size_t, size_t
+    ) noexcept
     void (*fill_upper_levels_on(int))(const CTree *) noexcept
     Status (*search_tree_on(int))(
         const CTree *, const CRequest *, const CBatch *, size_t *, size_t
@@ -55,6 +74,8 @@ cdef extern from "tree/tree.h" nogil:
 
 SPLIT_RULES = ("spread", "variance", "cycle")
 BLOCK_SIZE, CACHED_BYTES, LEAST_GUESSED_K = BLOCK, C_CACHED_BYTES, C_LEAST_GUESSED_K
+# For each node of the levels. This keeps a 3-D tree within 20 bytes a point.
+cdef size_t MOST_FITTED_NODES = 2
 
 
 cdef size_t stride_for(size_t count) noexcept:
@@ -77,9 +98,9 @@ cdef class Splitter:
     """Arranges the rows of ``source``. It can work in memory that a tree will later fill."""
 
     cdef CSplitter splitter
-    cdef object source, memory, borrowed
+    cdef object source, memory, borrowed, marks
     cdef readonly object rows
-    cdef readonly int depth
+    cdef Region whole
 
     def __init__(self, source, str rule, size_t leaf_size, Tree tree=None):
         cdef CSplitter *splitter = &self.splitter
@@ -88,8 +109,7 @@ cdef class Splitter:
         splitter.rule = <SplitRule><int>SPLIT_RULES.index(rule)
         splitter.leaf_size = leaf_size
         splitter.stride = stride_for(splitter.source.count)
-        while leaf_size << self.depth < splitter.source.count:
-            self.depth += 1
+        self.whole = whole_region(splitter)
 
         cdef size_t column = splitter.stride * sizeof(int32_t), dims = splitter.source.dims
         self.memory = aligned((dims + 1) * column)
@@ -99,15 +119,53 @@ cdef class Splitter:
         splitter.rows[0] = <int32_t *>address(self.rows)
         splitter.sketches[1] = <int32_t *>address(self.memory)
         splitter.rows[1] = splitter.sketches[1] + dims * splitter.stride
+        if tree is not None:
+            self.marks = np.zeros(splitter.source.count + 1, np.uint16)
+            splitter.marks = address(self.marks)
 
     def sketch(self, size_t start, size_t stop):
         with nogil:
-            sketch_points_on(target())(&self.splitter, self.depth, start, stop)
-            touch_pages(&self.splitter, 1 - self.depth % 2, start, stop)
+            sketch_points_on(target())(&self.splitter, self.whole.side, start, stop)
+            touch_pages(&self.splitter, 1 - self.whole.side, start, stop)
 
-    def split(self, int depth, int last_depth, size_t start, size_t stop):
+    def first_split(self):
+        return split_of(self, self.whole)
+
+
+cdef class Split:
+    """A region: either `finish` it, or `cut` it, `move` its columns and go on to its `parts`."""
+
+    cdef Splitter owner
+    cdef Region region
+    cdef Region two[2]
+    cdef Cut chosen
+
+    def __len__(self):
+        return self.region.count
+
+    def finish(self):
         with nogil:
-            split_regions_on(target())(&self.splitter, depth, last_depth, start, stop)
+            split_fully_on(target())(&self.owner.splitter, self.region)
+
+    def cut(self):
+        with nogil:
+            choose_cut_on(target())(&self.owner.splitter, self.region, &self.chosen, self.two)
+
+    def move(self, size_t start, size_t stop):
+        if self.two[0].count:
+            with nogil:
+                move_columns_on(target())(
+                    &self.owner.splitter, self.region, &self.chosen, start, stop
+                )
+
+    def parts(self):
+        return [split_of(self.owner, self.two[i]) for i in range(2) if self.two[i].count]
+
+
+cdef Split split_of(Splitter owner, Region region):
+    cdef Split split = Split.__new__(Split)
+    split.owner, split.region = owner, region
+    return split
 
 
 cdef class Batch:
@@ -132,42 +190,154 @@ cdef inline size_t rank_among(const intptr_t *rows, size_t count, intptr_t row) 
     return low
 
 
-cdef class Tree:
-    """The memory of a tree over ``source``: arrange its rows, then fill it."""
+cdef inline void copy_point(
+    const Points *points, size_t position, void *matrix, size_t row
+) noexcept nogil:
+    cdef size_t axis, dims = points.dims
+    cdef size_t first = position // BLOCK * BLOCK * dims + position % BLOCK
+    if points.dtype == FLOAT64:
+        for axis in range(dims):
+            (<double *>matrix)[row * dims + axis] = (<double *>points.values)[first + axis * BLOCK]
+    else:
+        for axis in range(dims):
+            (<float *>matrix)[row * dims + axis] = (<float *>points.values)[first + axis * BLOCK]
 
-    def __init__(self, source, size_t leaf_size):
+
+cdef size_t node_bytes(size_t dims) noexcept:
+    return FANOUT * (2 * dims * sizeof(double) + sizeof(uint64_t) + sizeof(int32_t))
+
+
+cdef void lay_out(Hierarchy *hierarchy, size_t dims, memory):
+    hierarchy.boxes = <double *>address(memory)
+    hierarchy.links = <uint64_t *>(hierarchy.boxes + hierarchy.count * dims * 2 * FANOUT)
+    hierarchy.lowest_rows = <int32_t *>(hierarchy.links + hierarchy.count * FANOUT)
+
+
+cdef object copy_of(memory):
+    copy = aligned(len(memory))[:len(memory)]
+    copy[:] = memory
+    return copy
+
+
+cdef class Tree:
+    """The memory of a tree over ``source``: arrange its rows, `fit` it, then fill it."""
+
+    def __init__(self, source, size_t leaf_size, size_t row_count):
         cdef CTree *tree = &self.tree
         tree.points = points_of(source)
-        tree.leaf_size = leaf_size
+        tree.leaf_size, tree.row_count, tree.patience = leaf_size, row_count, SIZE_MAX
         cdef size_t stride = stride_for(tree.points.count), nodes = lay_out_levels(tree)
-        cdef size_t boxes_size = nodes * tree.points.dims * 2 * FANOUT * sizeof(double)
         self.lowest_nodes = tree.nodes_on[1]
         self.values = aligned(stride * tree.points.dims * source.itemsize)
         self.rows = aligned(stride * sizeof(int32_t))
-        self.nodes = aligned(boxes_size + nodes * FANOUT * sizeof(int32_t))
         tree.points.values = address(self.values)
         tree.points.rows = <int32_t *>address(self.rows)
-        tree.boxes = <double *>address(self.nodes)
-        tree.lowest_rows = <int32_t *>(<char *>tree.boxes + boxes_size)
+        self.keep_levels_in(aligned(nodes * node_bytes(tree.points.dims)))
 
-    def build_at_once(self, source, str rule):
+    cdef void keep_levels_in(self, nodes):
+        cdef CTree *tree = &self.tree
+        cdef Hierarchy levels = levels_of(tree)
+        self.nodes = nodes
+        lay_out(&levels, tree.points.dims, nodes)
+        tree.boxes, tree.links, tree.lowest_rows = levels.boxes, levels.links, levels.lowest_rows
+        if self.fitted is None:
+            tree.linked = levels
+
+    cdef Tree twin(self):
+        cdef Tree twin = Tree.__new__(Tree)
+        twin.tree, twin.values, twin.rows = self.tree, self.values, self.rows
+        twin.nodes, twin.fitted, twin.lowest_nodes = self.nodes, self.fitted, self.lowest_nodes
+        return twin
+
+    def with_patience(self, size_t work):
+        """The same tree, whose calls give up after measuring this many blocks."""
+        cdef Tree twin = self.twin()
+        twin.tree.patience = work
+        return twin
+
+    def with_own_nodes(self):
+        """The same tree, to `enclose` again around the rows that a mask shows."""
+        cdef Tree twin = self.twin()
+        if self.fitted is not None:
+            twin.fitted = copy_of(self.fitted)
+            lay_out(&twin.tree.linked, self.tree.points.dims, twin.fitted)
+        twin.keep_levels_in(copy_of(self.nodes))
+        return twin
+
+    def node_count(self, bint fitted):
+        """In the levels, or in the hierarchy that is fitted to uneven splits, if there is one."""
+        if fitted:
+            return 0 if self.fitted is None else self.tree.linked.count
+        return levels_of(&self.tree).count
+
+    def fit(self, Splitter splitter not None):
+        """Link a second hierarchy if the splits were uneven, unless it would take too much room."""
+        if not splitter.marks[-1]:
+            return
+        marked = np.flatnonzero(splitter.marks[:-1] != 0)
+        cdef const intptr_t *positions = <const intptr_t *>address(marked)
+        cdef size_t count = len(marked), dims = self.tree.points.dims
+        cdef Hierarchy fitted
+        cdef bint fits
+        fitted.count = MOST_FITTED_NODES * levels_of(&self.tree).count + FANOUT
+        links = np.empty(fitted.count * FANOUT, np.uint64)
+        fitted.links = <uint64_t *>address(links)
+        with nogil:
+            fits = fit_to_splits_on(target())(&splitter.splitter, positions, count, &fitted)
+        if fits:
+            self.fitted = aligned(fitted.count * node_bytes(dims))
+            lay_out(&fitted, dims, self.fitted)
+            memcpy(fitted.links, address(links), fitted.count * FANOUT * sizeof(uint64_t))
+            self.tree.linked = fitted
+
+    def build_at_once(self, source, str rule, numbers):
         """Every step in one call, for a tree that is too small to share out or to interrupt."""
         cdef Splitter arranger = Splitter(source, rule, self.tree.leaf_size, self)
         cdef const CSplitter *splitter = &arranger.splitter
+        cdef const int32_t *rows = <const int32_t *>address(numbers)
         with nogil:
-            sketch_points_on(target())(splitter, arranger.depth, 0, splitter.source.count)
-            split_regions_on(target())(splitter, arranger.depth, 0, 0, 1)
-            fill_leaves_on(target())(&self.tree, &splitter.source, 0, self.lowest_nodes)
+            sketch_points_on(target())(splitter, arranger.whole.side, 0, splitter.source.count)
+            split_fully_on(target())(splitter, arranger.whole)
+            fill_leaves_on(target())(&self.tree, &splitter.source, rows, 0, self.lowest_nodes)
             fill_upper_levels_on(target())(&self.tree)
+        self.fit(arranger)
+        if self.fitted is not None:
+            self.enclose(True, None, 0, self.tree.linked.count)
 
-    def fill_leaves(self, source, size_t start, size_t stop):
+    def fill_leaves(self, source, numbers, size_t start, size_t stop):
         cdef Points points = points_of(source)
+        cdef const int32_t *rows = <const int32_t *>address(numbers)
         with nogil:
-            fill_leaves_on(target())(&self.tree, &points, start, stop)
+            fill_leaves_on(target())(&self.tree, &points, rows, start, stop)
 
     def fill_upper_levels(self):
         with nogil:
             fill_upper_levels_on(target())(&self.tree)
+
+    def enclose(self, bint fitted, mask, size_t start, size_t stop):
+        cdef Hierarchy hierarchy = self.tree.linked if fitted else levels_of(&self.tree)
+        cdef const uint8_t *shown = <const uint8_t *>address(mask)
+        with nogil:
+            enclose_nodes_on(target())(&self.tree, &hierarchy, shown, start, stop)
+
+    def copy_shown(self, mask, out, numbers, size_t filled, size_t start, size_t stop):
+        """Append the shown points at some positions, and their rows. Returns the new length.
+
+        ``numbers`` needs room for one more than all of them.
+        """
+        cdef Points points = self.tree.points
+        cdef const uint8_t *is_shown = <const uint8_t *>address(mask)
+        cdef int32_t *rows = <int32_t *>address(numbers)
+        cdef void *values = address(out)
+        cdef size_t first = filled, position, i
+        with nogil:
+            for position in range(start, stop):
+                rows[filled] = position
+                filled += is_shown[points.rows[position]] != 0
+            for i in range(first, filled):
+                copy_point(&points, rows[i], values, i)
+                rows[i] = points.rows[rows[i]]
+        return filled
 
     def copy_points(self, out, size_t first_row, mask, shown, size_t start, size_t stop):
         """Of the points at some positions, write those that are wanted in the order of their rows.
@@ -178,21 +348,14 @@ cdef class Tree:
         cdef void *values = address(out)
         cdef const uint8_t *is_shown = <const uint8_t *>address(mask)
         cdef const intptr_t *shown_rows = <const intptr_t *>address(shown)
-        cdef size_t count = len(out), position, axis, row, offset
+        cdef size_t count = len(out), position, row
         with nogil:
             for position in range(start, stop):
                 row = points.rows[position]
                 if is_shown and is_shown[row]:
-                    offset = rank_among(shown_rows, count, row) * points.dims
+                    copy_point(&points, position, values, rank_among(shown_rows, count, row))
                 elif not is_shown and row - first_row < count:
-                    offset = (row - first_row) * points.dims
-                else:
-                    continue
-                for axis in range(points.dims):
-                    if points.dtype == FLOAT64:
-                        (<double *>values)[offset + axis] = coordinate(&points, position, axis)
-                    else:
-                        (<float *>values)[offset + axis] = coordinate(&points, position, axis)
+                    copy_point(&points, position, values, row - first_row)
 
     def search(
         self, Request request not None, Batch batch not None, HitList hits, size_t start,

@@ -12,35 +12,21 @@ from knnfast._core import ranges
 from knnfast._core.base import Metric
 from knnfast._core.hits import HitList
 from knnfast._core.tree import BLOCK_SIZE, CACHED_BYTES, LEAST_GUESSED_K, Batch, Splitter, Tree
-from knnfast._engines.costs import SECONDS_TO_MOVE_A_VALUE, tree_seconds_a_query
+from knnfast._engines.costs import tree_seconds_a_query
 from knnfast._engines.protocol import Chunk, Counts, Floats, Mask, Order, Ranking, Rows, Search
+from knnfast._engines.tree_build import arrange, build
 from knnfast._results import Neighbors
 
-LEAF_SIZE = 16
+LEAF_SIZE, LARGEST_LEAF = 16, 2**20
 POINTS_IN_CACHE = 1024  # queries that are roughly ordered keep to about this many at a time
-# One task arranges a subtree of at most this many values all the way, within the L2 cache.
-SUBTREE_VALUES = 2**17
-# A tree of this many values is built in less time than a thread takes to start.
-VALUES_AT_ONCE = 2**13
 # A search this quick gains from the order of its queries only what it saves in cache misses.
 QUICK_SECONDS = 2.5e-7
 QUERIES_WORTH_ORDERING = 64
+HEAVY_QUERIES = 1024  # are taken to be like one that was
 
 
 def _in_tree_dtype(points: Points) -> Points:
     return points if points.itemsize >= 4 else points.astype(np.float32)
-
-
-def _arrange(splitter: Splitter, points: Points, leaf_size: int, workers: int | None) -> None:
-    count, columns = len(points), points.shape[1] + 1
-    run_chunks(splitter.sketch, count, workers, 4 * SECONDS_TO_MOVE_A_VALUE * columns)
-    for depth in range(splitter.depth, 0, -1):
-        size = min(leaf_size << depth, count)
-        last_depth = 0 if size * columns <= SUBTREE_VALUES else depth - 1
-        seconds = size * columns * (depth - last_depth) * SECONDS_TO_MOVE_A_VALUE
-        run_chunks(partial(splitter.split, depth, last_depth), -(-count // size), workers, seconds)
-        if last_depth == 0:
-            break
 
 
 def _runs_smoothly(queries: Points) -> bool:
@@ -71,21 +57,10 @@ class TreeEngine:
         self._dims = source.shape[1]
         self._dtype = source.dtype
         self._fits_cache = source.nbytes <= CACHED_BYTES
-        wanted = min(leaf_size or LEAF_SIZE, max(self._count, 1))
+        wanted = min(leaf_size or LEAF_SIZE, max(self._count, 1), LARGEST_LEAF)
         self._leaf_size = -(-wanted // BLOCK_SIZE) * BLOCK_SIZE
-
-        tree = self.tree = Tree(source, self._leaf_size)
-        self.arranged: Tree | None = tree
-        if 0 < source.size <= VALUES_AT_ONCE:
-            tree.build_at_once(source, split)
-            return
-        if self._count:
-            splitter = Splitter(source, split, self._leaf_size, tree)
-            _arrange(splitter, source, self._leaf_size, workers)
-            del splitter
-        seconds = 8 * self._leaf_size * self._dims * 10 * SECONDS_TO_MOVE_A_VALUE
-        run_chunks(partial(tree.fill_leaves, source), tree.lowest_nodes, workers, seconds)
-        tree.fill_upper_levels()
+        self.tree = build(source, self._leaf_size, split, workers)
+        self.arranged: Tree | None = self.tree
 
     def __len__(self) -> int:
         return self._count
@@ -147,7 +122,7 @@ class TreeEngine:
         vectors = len(queries) * points_apart // max(self._count, 1) // 8
         together = 8 * max(vectors, 2 if roughly else 1)
         splitter = Splitter(queries, "spread", together)
-        _arrange(splitter, queries, together, search.workers)
+        arrange(splitter, queries, search.workers)
         return Batch(queries, splitter.rows)
 
 
@@ -160,16 +135,32 @@ class TreeStream:
     def __init__(self, tree: Tree, search: Search, batch: Batch, order: Order) -> None:
         self._tree, self._search, self._batch, self._order = tree, search, batch, order
         self.workers = search.workers
+        self._heavy_until, self._flock_size = 0, self.step
 
     def find(self, counts: Counts | None, start: int, stop: int) -> tuple[Chunk, int]:
         request = self._search.request("within", counts)
-        log = ranges.HitLog(self._tree, request, self._batch, self._order, start, stop)
-        if log.stop > start:
-            return log, log.stop
-        # The flock found too much to log, so its queries go one by one.
-        hits, stop = HitList(self._order), min(stop, start + self.step)
-        return hits, self._tree.search(request, self._batch, hits, start, stop)
+        while True:
+            stop = self._lightened(start, stop)
+            log = ranges.HitLog(self._tree, request, self._batch, self._order, start, stop)
+            if log.stop > start:
+                return log, log.stop
+            if log.too_big:  # so its queries go one by one
+                hits, stop = HitList(self._order), min(stop, start + self.step)
+                return hits, self._tree.search(request, self._batch, hits, start, stop)
+            self._abandoned(start, stop)
 
     def count(self, counts: Counts, start: int, stop: int) -> int:
         request = self._search.request("count", counts)
-        return ranges.count_hits(self._tree, request, self._batch, start, stop)
+        while True:
+            stop = self._lightened(start, stop)
+            if (reached := ranges.count_hits(self._tree, request, self._batch, start, stop)) > start:
+                return reached
+            self._abandoned(start, stop)
+
+    def _abandoned(self, start: int, stop: int) -> None:
+        """A flock took too long for Ctrl-C to wait, so the next few are made smaller."""
+        self._heavy_until = start + HEAVY_QUERIES
+        self._flock_size = max(min(stop - start, self.step) // 4, 1)
+
+    def _lightened(self, start: int, stop: int) -> int:
+        return min(stop, start + self._flock_size) if start < self._heavy_until else stop

@@ -1,7 +1,8 @@
 // Searching the tree within a radius: counts, hits, and histograms of the distances of pairs.
 //
 // Each kernel takes queries [*next, stop) of the batch's order, a flock at a time, and advances
-// `next`. It returns early once it has worked for a few milliseconds.
+// `next`. It returns early once it has worked for a few milliseconds. find_hits does so even within
+// a flock of several queries, and may then not advance at all.
 #pragma once
 
 #include "tree/tree.h"

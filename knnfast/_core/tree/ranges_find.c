@@ -15,6 +15,7 @@ typedef struct {
   bool doubts;      // whether any reach leaves room for doubt
   bool takes_nodes; // whether a node within the radius is counted without a look inside
   size_t counts[FLOCK];
+  size_t most_work; // past this, the flock is abandoned
 
   // The points that the flock has found so far, who found each, and room to sort them.
   size_t found, capacity;
@@ -159,7 +160,8 @@ INLINE void visit_leaf(Finder *finder, Form form, Node leaf, Members members) {
 INLINE void walk_flock(Finder *finder, Form form) {
   Node node;
   Members members;
-  for (flock_start(&finder->flock, form); flock_next(&finder->flock, &node, &members);)
+  for (flock_start(&finder->flock, form); 
+       finder->flock.work <= finder->most_work && flock_next(&finder->flock, &node, &members);)
     if (!node.level)
       visit_leaf(finder, form, node, members);
     else if (finder->takes_nodes)
@@ -172,7 +174,7 @@ INLINE void walk_flock(Finder *finder, Form form) {
 static void write_by_marks(Finder *finder, int32_t *ids, int32_t *finders) {
   const Points *data = &finder->flock.tree->points;
   const int32_t *rows = data->rows, *positions = finder->positions;
-  size_t found = finder->found, words = data->count / WORD_BITS + 1;
+  size_t found = finder->found, words = finder->flock.tree->row_count / WORD_BITS + 1;
   uint32_t *marks = memset(finder->words, 0, words * sizeof *marks);
   int32_t *marks_before = finder->spare.rows;
   for (size_t i = 0; i < found; i++) {
@@ -197,7 +199,7 @@ static void write_entries(Finder *finder, int32_t *ids, int32_t *finders) {
   const Points *data = &finder->flock.tree->points;
   size_t found = finder->found;
   bool by_row = log->order != BY_DISTANCE, of_rows = log->order == ROWS_ALONE;
-  if (by_row && data->count / WORD_BITS < found) {
+  if (by_row && finder->flock.tree->row_count / WORD_BITS < found) {
     write_by_marks(finder, ids, finders);
     return;
   }
@@ -234,7 +236,8 @@ static void log_flock(Finder *finder) {
   finder->flock.work += found;
 }
 
-static void search_flock(Finder *finder) {
+// Returns false if the flock was abandoned.
+static bool search_flock(Finder *finder) {
   Flock *flock = &finder->flock;
   const Request *request = finder->request;
   for (size_t member = 0; request->indices && member < flock->size; member++)
@@ -243,6 +246,8 @@ static void search_flock(Finder *finder) {
   finder->found = 0;
   set_reaches(finder);
   WITH_FORM(&flock->margin, flock->tree->points.dims, form, walk_flock(finder, form));
+  if (flock->waiting)
+    return false;
   if (finder->log)
     log_flock(finder);
   for (size_t member = 0; request->indices && member < flock->size; member++) {
@@ -250,6 +255,7 @@ static void search_flock(Finder *finder) {
     size_t count = finder->counts[member] - (found_itself && finder->radii[member] >= 0);
     request->indices[flock->slots[member]] = (intptr_t)count;
   }
+  return true;
 }
 
 Status TARGETED(find_hits)(const Tree *tree, const Request *request, const Batch *batch,
@@ -264,13 +270,14 @@ Status TARGETED(find_hits)(const Tree *tree, const Request *request, const Batch
   Status status = SUCCESS;
   finder.capacity = 0;
   finder.finders.keys = NULL;
-  for (; *next < stop && !flock_is_tired(&finder.flock); *next += finder.flock.size) {
+  size_t budget = work_budget(tree, &request->metric);
+  for (; *next < stop && finder.flock.work < budget; *next += finder.flock.size) {
     if (!flock_load(&finder.flock, *next, stop)) {
       status = INPUT_CHANGED;
       break;
     }
-    search_flock(&finder);
-    if (log && log->too_big)
+    finder.most_work = LESSER(finder.flock.size > 1 ? 2 * budget : SIZE_MAX, tree->patience);
+    if (!search_flock(&finder) || (log && log->too_big))
       break;
   }
   free(finder.finders.keys);

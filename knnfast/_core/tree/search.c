@@ -7,67 +7,90 @@ enum {
   LONGEST_REST = 32, // waves' worth of lone searches, after waves that answered few queries
 };
 
-// The children of the walk's node that hold only points which lose to the k-th best: they are no
-// nearer and have higher rows. Without this, every copy of a duplicated point would be measured.
-INLINE Lanes outranked_children(const Walk *walk, Form form, const Collector *collector) {
-  const int32_t *lowest = lowest_rows_of(walk->tree, walk->node.level, walk->node.number);
-  Lanes higher = vi_lt(vi_set(collector->kth_row), vi_load(lowest)) & ALL_VD_LANES;
+// Those of the `waiting` children of a node that hold only points which lose to the k-th best: they
+// are no nearer and have higher rows. Without this, every point in a tie would be measured.
+INLINE Lanes outranked_children(const Tree *tree, Form form, const Collector *collector, size_t node,
+                                Lanes waiting) {
+  const int32_t *lowest = tree->linked.lowest_rows + node * FANOUT;
+  Lanes higher = vi_lt(vi_set(collector->kth_row), vi_load(lowest)) & waiting;
   if (collector->kth_distance == 0)
     return higher;
-
-  const Metric *metric = &collector->request->metric;
   if (has_monotonic_root(collector))
-    return outranked_sums(collector, least_sums_to_children(walk, form, &collector->margin),
-                          higher);
+    return outranked_sums(
+        collector, sums_from_point(tree, form, &collector->margin, node, collector->query), higher);
 
   // Nothing is proved of other roots, so only a box that is a single point can be judged.
-  const double *boxes = boxes_of(walk->tree, form.dims, walk->node.level, walk->node.number);
-  Lanes points = higher & vd_le(walk->keys, vd_set(2 * LARGEST_KEY)), outranked = 0;
+  const double *boxes = boxes_in(&tree->linked, form.dims, node);
+  Lanes points = higher, outranked = 0;
   for (size_t axis = 0; points && axis < form.dims; axis++)
     points &= vd_le(extents_of_children(boxes, axis).high, extents_of_children(boxes, axis).low);
   for (; points; points &= points - 1) {
-    size_t position = first_position(walk->tree, child_of(walk->node, lowest_bit(points)));
-    if (distance_to(metric, collector->data, position, collector->query) >= collector->kth_distance)
+    Link link = tree->linked.links[node * FANOUT + lowest_bit(points)];
+    while (!is_leaf(link))
+      link = tree->linked.links[target_of(link) * FANOUT];
+    if (count_in(link) && distance_to(&collector->request->metric, collector->data, target_of(link),
+                                      collector->query) >= collector->kth_distance)
       outranked |= 1u << lowest_bit(points);
   }
   return outranked;
 }
 
-// Returns the count of blocks measured. It gives up once the collector is out of range.
-INLINE size_t walk_alone(const Tree *tree, Form form, Collector *collector) {
-  const Margin *margin = &collector->margin;
-  const double *query = collector->query;
+// Returns the count of blocks measured.
+INLINE size_t offer_leaf(const Tree *tree, Form form, Collector *collector, Link leaf) {
   size_t blocks = 0;
-  vd pending[MAX_HEIGHT + 1];
-  Walk walk = {.tree = tree, .low = query, .high = query, .pending = pending};
-  Node child;
-  for (walk_start(&walk, form, margin); walk_next(&walk, collector->bound, &child);) {
+  EACH_BLOCK (target_of(leaf), wanted_end(tree, collector, leaf), position, lanes) {
+    BlockValues sums;
+    measure_block(form, &collector->margin, block_at(tree, form.dims, position), tree->points.dtype,
+                  collector->query, 1, &sums);
+    vi rows = vi_load(tree->points.rows + position);
+    Lanes present = (Lanes)lanes;
+    if (RARELY(collector->careful) && collector->kth_distance == 0)
+      present &= vi_lt(rows, vi_set(collector->kth_row));
+    collector_offer(collector, sums, vi_count_from((int32_t)position), rows, present);
+    blocks++;
+  }
+  return blocks;
+}
+
+INLINE vd keys_to_children(const Tree *tree, Form form, const Collector *collector, size_t node) {
+  vd sums = sums_from_point(tree, form, &collector->margin, node, collector->query);
+  return keys_of(sums, lane_numbers(), FANOUT - 1);
+}
+
+// Depth first, nearest child first. Returns `work` plus the count of blocks measured. It gives up
+// once that is past the tree's patience, or the collector is out of range.
+INLINE size_t walk_alone(const Tree *tree, Form form, Collector *collector, size_t work) {
+  vd pending[MOST_SPLITS]; // the keys of the children of each node above
+  size_t above[MOST_SPLITS], depth = 0, node = tree->linked.count - 1;
+  vd keys = keys_to_children(tree, form, collector, node);
+  while (work <= tree->patience) {
+    vd limit = vd_set(LESSER(collector->bound, 2 * LARGEST_KEY));
+    while (!vd_le(keys, limit)) {
+      if (!depth--)
+        return work;
+      keys = pending[depth];
+      node = above[depth];
+    }
+    size_t lane = bits_of(vd_least(keys)) % FANOUT;
+    Lanes passed = 0;
     if (RARELY(collector->careful)) {
       if (collector->out_of_range)
         break;
-      Lanes outranked = outranked_children(&walk, form, collector);
-      walk_skip(&walk, outranked);
-      if (outranked >> child.number % FANOUT & 1)
-        continue;
+      passed = outranked_children(tree, form, collector, node, vd_le(keys, limit));
     }
-    if (child.level) {
-      walk_enter(&walk, form, margin, child);
+    keys = vd_blend(passed | 1u << lane, keys, vd_set(INFINITY));
+    Link child = tree->linked.links[node * FANOUT + lane];
+    if (passed >> lane & 1)
+      continue;
+    if (is_leaf(child)) {
+      work += offer_leaf(tree, form, collector, child);
       continue;
     }
-    size_t end = end_position(tree, child);
-    for (size_t position = first_position(tree, child); position < end; position += BLOCK) {
-      BlockValues sums;
-      measure_block(form, margin, block_at(tree, form.dims, position), tree->points.dtype, query, 1,
-                    &sums);
-      vi rows = vi_load(tree->points.rows + position);
-      Lanes present = first_lanes(end - position);
-      if (RARELY(collector->careful) && collector->kth_distance == 0)
-        present &= vi_lt(rows, vi_set(collector->kth_row));
-      collector_offer(collector, sums, vi_count_from((int32_t)position), rows, present);
-      blocks++;
-    }
+    pending[depth] = keys;
+    above[depth++] = node;
+    keys = keys_to_children(tree, form, collector, node = target_of(child));
   }
-  return blocks;
+  return work;
 }
 
 typedef struct {
@@ -115,6 +138,7 @@ static void remember_answer(Searcher *searcher, size_t position) {
     *answered_like(searcher) = (uint32_t)position + 1;
 }
 
+// The query is left unanswered if the work ends past the tree's patience.
 static Status search_alone(Searcher *searcher, size_t place) {
   const Tree *tree = searcher->tree;
   Collector *collector = &searcher->collector;
@@ -132,11 +156,13 @@ static Status search_alone(Searcher *searcher, size_t place) {
   for (bool guessing = collector_guess(collector, searcher->guess);; guessing = false) {
     if (RARELY(collector->out_of_range))
       collector_use_largest_gap(collector);
-    WITH_FORM(&collector->margin, dims, form, searcher->work += walk_alone(tree, form, collector));
+    WITH_FORM(&collector->margin, dims, form, searcher->work = walk_alone(tree, form, collector, searcher->work));
+    if (searcher->work > tree->patience)
+      return SUCCESS;
     if ((!guessing || collector_confirm(collector)) && !collector->out_of_range)
       break;
   }
-  searcher->work += collector->count;
+  searcher->work = LESSER(searcher->work + collector->count, tree->patience);
   if (collector->careful && !collector->request->radius_step &&
       searcher->batch->queries.count > WAVE)
     remember_answer(searcher, position);
@@ -167,7 +193,8 @@ Status TARGETED(search_tree)(const Tree *tree, const Request *request, const Bat
 
   Status status = SUCCESS;
   size_t rest = 0, resting_until = 0;
-  while (place < stop && status == SUCCESS && searcher.work < WORK_BUDGET / dims + 1) {
+  size_t budget = LESSER(work_budget(tree, &request->metric), tree->patience);
+  while (place < stop && status == SUCCESS && searcher.work < budget) {
     size_t count = 1;
     uint32_t lone = 1;
     if (wave && place >= resting_until) {
@@ -176,8 +203,16 @@ Status TARGETED(search_tree)(const Tree *tree, const Request *request, const Bat
       rest = count_bits(lone) > WAVE / 4 ? LESSER(4 * rest + 2, LONGEST_REST) : 0;
       resting_until = place + count + rest * WAVE;
     }
-    for (; lone && status == SUCCESS; lone &= lone - 1)
-      status = search_alone(&searcher, place + lowest_bit(lone));
+    // One query is always tried, and any that follow an unanswered one are answered again later.
+    for (bool first = true; lone && status == SUCCESS; lone &= lone - 1, first = false) {
+      bool tired = !first && searcher.work >= budget;
+      if (!tired)
+        status = search_alone(&searcher, place + lowest_bit(lone));
+      if (tired || searcher.work > tree->patience) {
+        count = (size_t)lowest_bit(lone);
+        break;
+      }
+    }
     place += count;
   }
   *next = place;

@@ -1,25 +1,28 @@
-// Arranging rows in tree order, by exact median splits on sketches of the coordinates.
+// Arranging rows in tree order, by splits on sketches of the coordinates.
+//
+// An *even* split falls on the boundary of the highest nodes that the region has a part of, so it
+// keeps their boxes apart. But if many points have the value that it would cut through, every query
+// with that value would search both sides. The split then falls between two values, wherever that
+// is, and one node on each level *straddles* it. Each side puts its highest values, which in tables
+// are the rare ones, next to such a split, so that few queries meet the straddling boxes.
 //
 // A sketch is the high word of a coordinate's offset from a typical point, as an ordered integer.
 // It has float64's range and 20 bits of precision. A region that becomes too small for that
 // precision is sketched again around a point of its own.
 #include "sort/order.h"
-#include "tree/tree.h"
+#include "tree/split.h"
 
 enum {
   SAMPLED_VECTORS = 32,  // the axis is chosen on this many vectors of a region
   LEAST_RESKETCHED = 64, // arbitrary splits of smaller regions cost a search little
-  ABREAST_DEPTH = 6,     // a region this deep fits in the L1 cache
-  MOST_ABREAST = 1 << (ABREAST_DEPTH - 1),
+  LEAVES_ABREAST = 64,   // a region of this many fits in the L1 cache
+  // A value is kept on one side if this many points have it, and they are a fair share of the
+  // smaller side. Fewer cost a search less than straddling boxes do.
+  LEAST_KEPT_TOGETHER = 32,
+  SHARES_OF_A_SIDE = 4,
 };
 // A region this narrow, relative to its offset, has only 64 distinct sketches across it.
 #define NARROWEST_REGION 0x1p-14
-
-typedef struct {
-  size_t start, count;
-  int depth;
-  int side;
-} Region;
 
 INLINE int32_t *sketches_of(const Splitter *splitter, int side, size_t axis) {
   return splitter->sketches[side] + axis * splitter->stride;
@@ -28,7 +31,7 @@ INLINE int32_t *sketches_of(const Splitter *splitter, int side, size_t axis) {
 // Negative floats run backwards as integers, until all but their sign is flipped.
 INLINE int32_t flip_if_negative(int32_t word) { return word ^ (word >> 31 & INT32_MAX); }
 INLINE int32_t sketch_of(double offset) {
-  return flip_if_negative((int32_t)(bits_of(offset) >> 32));
+  return flip_if_negative((int32_t)(bits_of(offset + 0.0) >> 32)); // -0 becomes 0
 }
 INLINE double offset_of(int32_t sketch) {
   return double_of((uint64_t)flip_if_negative(sketch) << 32);
@@ -65,37 +68,47 @@ INLINE void sketch_run(const Splitter *splitter, Dtype dtype, int side, size_t s
   }
 }
 
-void TARGETED(sketch_points)(const Splitter *splitter, int depth, size_t start, size_t stop) {
+void TARGETED(sketch_points)(const Splitter *splitter, int side, size_t start, size_t stop) {
   const size_t run = 256; // rows that stay in cache while each of their axes is read
   for (size_t first = start; first < stop; first += run)
     if (splitter->source.dtype == FLOAT64)
-      sketch_run(splitter, FLOAT64, depth % 2, first, LESSER(first + run, stop));
+      sketch_run(splitter, FLOAT64, side, first, LESSER(first + run, stop));
     else if (splitter->source.dtype == FLOAT32)
-      sketch_run(splitter, FLOAT32, depth % 2, first, LESSER(first + run, stop));
+      sketch_run(splitter, FLOAT32, side, first, LESSER(first + run, stop));
     else
       abort();
-  int32_t *rows = splitter->rows[depth % 2];
+  int32_t *rows = splitter->rows[side];
   for (size_t row = start; row < stop; row++)
     rows[row] = (int32_t)row;
 }
 
-// Returns whether the region's points differ at all.
-OUTLINE bool sketch_again(const Splitter *splitter, Region region) {
+INLINE bool are_all_equal(const Splitter *splitter, Dtype dtype, Region region) {
+  enum { ROWS_AHEAD = 16 };
+  const void *values = splitter->source.values;
+  const int32_t *rows = splitter->rows[region.side] + region.start;
+  size_t dims = splitter->source.dims, size = dims * dtype_size(dtype);
+  bool differ = false;
+  for (size_t i = 0; i < region.count && !differ; i++) {
+    prefetch_bytes((const char *)values + rows[LESSER(i + ROWS_AHEAD, region.count - 1)] * size,
+                   size);
+    for (size_t axis = 0; axis < dims; axis++)
+      differ |= value_at(values, dtype, rows[i] * dims + axis) !=
+                value_at(values, dtype, rows[0] * dims + axis);
+  }
+  return !differ;
+}
+
+OUTLINE void sketch_again(const Splitter *splitter, Region region) {
   const Points *source = &splitter->source;
   const int32_t *rows = splitter->rows[region.side] + region.start;
   size_t picked[3] = {rows[region.count / 4], rows[region.count / 2], rows[region.count * 3 / 4]};
-  bool differ = false;
   for (size_t axis = 0; axis < source->dims; axis++) {
     double origin = typical(source, picked, axis);
     int32_t *sketches = sketches_of(splitter, region.side, axis) + region.start;
-    for (size_t i = 0; i < region.count; i++) {
-      double offset =
-          value_at(source->values, source->dtype, rows[i] * source->dims + axis) - origin;
-      sketches[i] = sketch_of(offset);
-      differ |= offset != 0;
-    }
+    for (size_t i = 0; i < region.count; i++)
+      sketches[i] = sketch_of(
+          value_at(source->values, source->dtype, rows[i] * source->dims + axis) - origin);
   }
-  return differ;
 }
 
 // Of the region's offsets on one axis, in units of `unit`.
@@ -116,20 +129,32 @@ typedef struct {
   bool blurred;  // whether the sketches are too coarse for the region
 } Widest;
 
-INLINE Widest widest_axis(const Splitter *splitter, size_t dims, Region region) {
-  size_t step = (region.count / (SAMPLED_VECTORS * VI_LANES) | 1) * VI_LANES;
+typedef struct {
+  double least, most;
+} Span;
+
+// Of the offsets in every `step`-th vector of a region.
+INLINE Span span_of(const Splitter *splitter, Region region, size_t axis, size_t step) {
+  const int32_t *sketches = sketches_of(splitter, region.side, axis) + region.start;
+  vi low = vi_blend(first_lanes(region.count), vi_set(sketches[0]), vi_load(sketches)), high = low;
+  for (size_t i = step * VI_LANES; i < region.count; i += step * VI_LANES) {
+    vi some = vi_load(sketches + LESSER(i, region.count - VI_LANES));
+    low = vi_min(low, some);
+    high = vi_max(high, some);
+  }
+  return (Span){offset_of(vi_least(low)), offset_of(vi_most(high))};
+}
+
+INLINE size_t sampling_step(Region region) {
+  return region.count / (SAMPLED_VECTORS * VI_LANES) | 1;
+}
+
+INLINE Widest widest_axis(const Splitter *splitter, size_t dims, Region region, size_t step) {
   Widest widest = {0, 0, false};
   double farthest = 0;
   for (size_t axis = 0; axis < dims; axis++) {
-    const int32_t *sketches = sketches_of(splitter, region.side, axis) + region.start;
-    vi low = vi_blend(first_lanes(region.count), vi_set(sketches[0]), vi_load(sketches)),
-       high = low;
-    for (size_t i = step; i + VI_LANES <= region.count; i += step) {
-      low = vi_min(low, vi_load(sketches + i));
-      high = vi_max(high, vi_load(sketches + i));
-    }
-    double least = offset_of(vi_least(low)), most = offset_of(vi_most(high));
-    double spread = most - least, reach = GREATER(most, -least);
+    Span span = span_of(splitter, region, axis, step);
+    double spread = span.most - span.least, reach = GREATER(span.most, -span.least);
     // The widest axis is unpredictable, so this is arithmetic and not a branch.
     widest.axis += (axis - widest.axis) & -(size_t)(spread > widest.spread);
     widest.spread = GREATER(spread, widest.spread);
@@ -153,16 +178,93 @@ OUTLINE size_t most_varied_axis(const Splitter *splitter, Region region, Widest 
   return chosen;
 }
 
-// Where a region is split: its `left_count` lowest sketches on the axis, up to the pivot, go left.
-typedef struct {
-  size_t axis;
-  int32_t pivot;
-} Cut;
+// The next axis in turn on which the region's points differ.
+OUTLINE size_t next_varied_axis(const Splitter *splitter, Region region, Widest widest) {
+  size_t dims = splitter->source.dims;
+  for (size_t turn = 0; turn < dims; turn++) {
+    size_t axis = (region.next_axis + turn) % dims;
+    Span span = span_of(splitter, region, axis, sampling_step(region));
+    if (span.least < span.most)
+      return axis;
+  }
+  return widest.axis;
+}
 
-// Moves a region's points to the left or the right of the other side. Both halves keep their order,
-// so among equal points lower rows come first. Only the rows are needed after the last split.
+INLINE void mark(const Splitter *splitter, size_t position, Mark news) {
+  if (!splitter->marks)
+    return;
+  splitter->marks[position].split |= news.split;
+  splitter->marks[position].run |= news.run;
+  splitter->marks[splitter->source.count].run = 1;
+}
+
+// For a region whose sample shows no spread. The spread is -1 if the region is a run.
+OUTLINE Widest look_closer(const Splitter *splitter, Region region) {
+  Widest widest = widest_axis(splitter, splitter->source.dims, region, 1);
+  if (!widest.blurred)
+    return widest;
+  if (region.count <= MOST_IN_A_LEAF &&
+      (splitter->source.dtype == FLOAT64 ? are_all_equal(splitter, FLOAT64, region)
+                                         : are_all_equal(splitter, FLOAT32, region))) {
+    mark(splitter, region.start, (Mark){.run = region.depth + 1});
+    return (Widest){.spread = -1};
+  }
+  sketch_again(splitter, region);
+  return widest_axis(splitter, splitter->source.dims, region, 1);
+}
+
+// Returns false if the region is a run.
+INLINE bool choose_axis(const Splitter *splitter, size_t dims, Region region, size_t *axis) {
+  Widest widest = widest_axis(splitter, dims, region, sampling_step(region));
+  if (RARELY(widest.blurred && region.count >= LEAST_RESKETCHED))
+    widest = look_closer(splitter, region);
+  *axis = splitter->rule == WIDEST_SPREAD ? widest.axis
+          : splitter->rule == CYCLE       ? next_varied_axis(splitter, region, widest)
+                                          : most_varied_axis(splitter, region, widest);
+  return !(widest.spread < 0);
+}
+
+INLINE const int32_t *keys_for(const Splitter *splitter, Region region, const Cut *cut) {
+  return sketches_of(splitter, region.side, cut->axis) + region.start;
+}
+
+// The smaller side is the one that can end at an uneven split, so it takes the high values.
+INLINE void place_evenly(const Splitter *splitter, Region region, Cut *cut) {
+  size_t before = middle_leaf(region) * splitter->leaf_size - region.start;
+  cut->high_first = before < region.count - before;
+  cut->low_count = GREATER(before, region.count - before);
+  cut->even = true;
+  int32_t *scratch = splitter->sketches[!region.side] + region.start;
+  cut->pivot =
+      select_word(keys_for(splitter, region, cut), region.count, cut->low_count - 1, scratch);
+}
+
+// Shares the points that equal the pivot between the sides, or moves the cut to one end of them.
+INLINE void settle_ties(const Splitter *splitter, Region region, Cut *cut) {
+  const int32_t *keys = keys_for(splitter, region, cut);
+  size_t count = region.count, through = count_at_most(keys, count, cut->pivot);
+  cut->first_ties = 0;
+  if (through == cut->low_count)
+    return;
+  size_t below = cut->pivot > INT32_MIN ? count_at_most(keys, count, cut->pivot - 1) : 0;
+  size_t ties = through - below;
+  if (ties < LEAST_KEPT_TOGETHER || ties * SHARES_OF_A_SIDE < count - cut->low_count ||
+      ties == count || region.uneven_splits == MOST_UNEVEN_SPLITS) {
+    cut->first_ties = cut->high_first ? through - cut->low_count : cut->low_count - below;
+    return;
+  }
+  bool ties_go_high = below > count - through;
+  cut->pivot -= ties_go_high;
+  cut->low_count = ties_go_high ? below : through;
+  cut->high_first = region.high_first;
+  cut->even = false;
+  mark(splitter, region.start + first_count(region, *cut), (Mark){.split = region.depth + 1});
+}
+
+// Moves some columns of a region to their places on the other side. The rows are column `dims`.
+// Both parts keep their order and the first takes the first ties, so equal points stay in order.
 INLINE void partition(const Splitter *splitter, size_t dims, Region region, Cut cut,
-                      size_t left_count) {
+                      size_t first_column, size_t end_column) {
   size_t count = region.count, stride = splitter->stride;
   const int32_t *from = splitter->sketches[region.side] + region.start,
                 *keys = from + cut.axis * stride;
@@ -170,118 +272,114 @@ INLINE void partition(const Splitter *splitter, size_t dims, Region region, Cut 
   int32_t *to = splitter->sketches[!region.side] + region.start;
   int32_t *rows_to = splitter->rows[!region.side] + region.start;
 
-  int32_t pivot = cut.pivot;
-  bool tied = count_at_most(keys, count, pivot) > left_count;
-  size_t below = tied && pivot > INT32_MIN ? count_at_most(keys, count, pivot - 1) : 0;
-  size_t ties_left = tied ? left_count - below : 0;
-
-  size_t left = 0, right = left_count;
+  size_t low = cut.high_first ? count - cut.low_count : 0, low_end = low + cut.low_count;
+  size_t high = cut.high_first ? 0 : cut.low_count, high_end = high + count - cut.low_count;
+  size_t ties_left = cut.first_ties;
   for (size_t i = 0; i < count; i += VI_LANES) {
     Lanes present = first_lanes(count - i);
-    Lanes lower = vi_le(vi_load(keys + i), vi_set(pivot)) & present;
-    if (tied) {
-      Lanes surplus = lower & ~vi_lt(vi_load(keys + i), vi_set(pivot));
-      if ((size_t)count_bits(surplus) <= ties_left) {
-        ties_left -= count_bits(surplus);
+    Lanes lower = vi_le(vi_load(keys + i), vi_set(cut.pivot)) & present;
+    if (cut.first_ties) {
+      Lanes ties = lower & ~vi_lt(vi_load(keys + i), vi_set(cut.pivot)), later = ties;
+      if ((size_t)count_bits(ties) <= ties_left) {
+        ties_left -= count_bits(ties);
+        later = 0;
       } else {
         for (; ties_left; ties_left--)
-          surplus &= surplus - 1;
-        lower ^= surplus;
+          later &= later - 1;
       }
+      lower ^= cut.high_first ? ties ^ later : later;
     }
-    for (size_t column = 0; column <= dims; column++) {
+    for (size_t column = first_column; column < end_column; column++) {
       vi values = vi_load((column < dims ? from + column * stride : rows_from) + i);
       int32_t *target = column < dims ? to + column * stride : rows_to;
-      vi_store_chosen_within(target + left, values, lower, left_count - left);
-      vi_store_chosen_within(target + right, values, present ^ lower, count - right);
+      vi_store_chosen_within(target + low, values, lower, low_end - low);
+      vi_store_chosen_within(target + high, values, present ^ lower, high_end - high);
     }
-    left += count_bits(lower);
-    right += count_bits(present ^ lower);
+    low += count_bits(lower);
+    high += count_bits(present ^ lower);
   }
 }
 
-// Copies a region that is not split to the other side, with its sketches if they are still needed.
-static void carry_over(const Splitter *splitter, Region region, bool with_sketches) {
-  size_t size = region.count * sizeof(int32_t);
-  memcpy(splitter->rows[!region.side] + region.start, splitter->rows[region.side] + region.start,
-         size);
-  for (size_t axis = 0; with_sketches && axis < splitter->source.dims; axis++)
-    memcpy(sketches_of(splitter, !region.side, axis) + region.start,
-           sketches_of(splitter, region.side, axis) + region.start, size);
+// The rows of a region that is split no further must end on side 0.
+INLINE void finish(const Splitter *splitter, Region region) {
+  if (RARELY(region.side))
+    memcpy(splitter->rows[0] + region.start, splitter->rows[1] + region.start,
+           region.count * sizeof(int32_t));
 }
 
-// Returns false if the region's points are all equal.
-INLINE bool choose_axis(const Splitter *splitter, size_t dims, Region region, size_t *axis) {
-  Widest widest = widest_axis(splitter, dims, region);
-  bool differ = true;
-  if (RARELY(widest.blurred && region.count >= LEAST_RESKETCHED)) {
-    differ = sketch_again(splitter, region);
-    widest = widest_axis(splitter, splitter->source.dims, region);
-  }
-  *axis = splitter->rule == WIDEST_SPREAD ? widest.axis
-          : splitter->rule == CYCLE       ? (size_t)region.depth % dims
-                                          : most_varied_axis(splitter, region, widest);
-  return differ;
-}
-
-// Splits each region of `depth` in positions [start, stop), of which there are MOST_ABREAST at
-// most. Each step is done for all of them before the next, since within one small region every step
-// waits on the last. Returns false if the points of each region are all equal.
-INLINE bool split_abreast(const Splitter *splitter, size_t dims, int depth, size_t start,
-                          size_t stop) {
-  size_t half = splitter->leaf_size << (depth - 1), count = 0;
-  Region regions[MOST_ABREAST];
-  Cut cuts[MOST_ABREAST];
-  bool differ = false;
-  for (; start < stop; start += 2 * half) {
-    Region region = regions[count] =
-        (Region){start, LESSER(2 * half, stop - start), depth, depth % 2};
-    if (region.count > half) {
-      differ |= choose_axis(splitter, dims, region, &cuts[count++].axis);
-    } else {
-      carry_over(splitter, region, true);
-      differ = true;
-    }
-  }
-  for (size_t i = 0; i < count; i++) {
-    const int32_t *keys = sketches_of(splitter, regions[i].side, cuts[i].axis) + regions[i].start;
-    int32_t *scratch = splitter->sketches[!regions[i].side] + regions[i].start;
-    cuts[i].pivot = select_word(keys, regions[i].count, half - 1, scratch);
-  }
+// Splits each of the regions once, lists the parts that have more than one leaf, and returns their
+// count. Each step is done for all before the next, since in a small region each waits on the last.
+INLINE size_t split_abreast(const Splitter *splitter, size_t dims, Region *regions, size_t count,
+                            Region *parts) {
+  Cut cuts[LEAVES_ABREAST];
+  size_t kept = 0, listed = 0;
   for (size_t i = 0; i < count; i++)
-    if (depth == 1)
-      partition(splitter, 0, regions[i], cuts[i], half);
+    if (choose_axis(splitter, dims, regions[i], &cuts[kept].axis))
+      regions[kept++] = regions[i];
     else
-      partition(splitter, dims, regions[i], cuts[i], half);
-  return differ;
+      finish(splitter, regions[i]);
+  for (size_t i = 0; i < kept; i++)
+    place_evenly(splitter, regions[i], &cuts[i]);
+  for (size_t i = 0; i < kept; i++) {
+    Region region = regions[i], two[2];
+    settle_ties(splitter, region, &cuts[i]);
+    if (cuts[i].even && region.last_leaf - region.first_leaf == 1) { // only the rows are needed
+      partition(splitter, 0, region, cuts[i], 0, 1);
+      region.side = !region.side;
+      finish(splitter, region);
+      continue;
+    }
+    partition(splitter, dims, region, cuts[i], 0, dims + 1);
+    parts_of(splitter, region, cuts[i], two);
+    for (int part = 0; part < 2; part++)
+      if (two[part].first_leaf < two[part].last_leaf)
+        parts[listed++] = two[part];
+      else
+        finish(splitter, two[part]);
+  }
+  return listed;
 }
 
-static bool split_level(const Splitter *splitter, int depth, size_t start, size_t stop) {
+static size_t split_each(const Splitter *splitter, Region *regions, size_t count, Region *parts) {
   size_t dims = splitter->source.dims;
-  return dims == 2   ? split_abreast(splitter, 2, depth, start, stop)
-         : dims == 3 ? split_abreast(splitter, 3, depth, start, stop)
-                     : split_abreast(splitter, dims, depth, start, stop);
+  return dims == 2   ? split_abreast(splitter, 2, regions, count, parts)
+         : dims == 3 ? split_abreast(splitter, 3, regions, count, parts)
+                     : split_abreast(splitter, dims, regions, count, parts);
 }
 
-static void split_region(const Splitter *splitter, size_t start, int depth, int last_depth) {
-  if (depth == last_depth || start >= splitter->source.count)
-    return;
-  size_t half = splitter->leaf_size << (depth - 1);
-  size_t stop = LESSER(start + 2 * half, splitter->source.count);
-  if (!split_level(splitter, depth, start, stop) && last_depth == 0) {
-    if (depth % 2 == 0) // any order of equal points will do, but it must end on side 0
-      carry_over(splitter, (Region){start, stop - start, depth - 1, 1}, false);
-  } else if (depth <= ABREAST_DEPTH) {
-    while (--depth > last_depth)
-      split_level(splitter, depth, start, stop);
+// Each listed region holds a boundary between leaves of its own, so the lists have room.
+OUTLINE void split_small_region(const Splitter *splitter, Region region) {
+  Region lists[2][LEAVES_ABREAST];
+  lists[0][0] = region;
+  for (size_t count = 1, list = 0; count; list = !list)
+    count = split_each(splitter, lists[list], count, lists[!list]);
+}
+
+void TARGETED(split_fully)(const Splitter *splitter, Region region) {
+  if (region.first_leaf == region.last_leaf) {
+    finish(splitter, region);
+  } else if (region.last_leaf - region.first_leaf < LEAVES_ABREAST) {
+    split_small_region(splitter, region);
   } else {
-    split_region(splitter, start, depth - 1, last_depth);
-    split_region(splitter, start + half, depth - 1, last_depth);
+    Region parts[2];
+    for (size_t i = 0, count = split_each(splitter, &region, 1, parts); i < count; i++)
+      TARGETED(split_fully)(splitter, parts[i]);
   }
 }
 
-void TARGETED(split_regions)(const Splitter *splitter, int depth, int last_depth, size_t start,
-                             size_t stop) {
-  for (size_t region = start; region < stop; region++)
-    split_region(splitter, region * (splitter->leaf_size << depth), depth, last_depth);
+void TARGETED(choose_cut)(const Splitter *splitter, Region region, Cut *cut, Region parts[2]) {
+  if (region.first_leaf == region.last_leaf ||
+      !choose_axis(splitter, splitter->source.dims, region, &cut->axis)) {
+    finish(splitter, region);
+    parts[0].count = parts[1].count = 0;
+    return;
+  }
+  place_evenly(splitter, region, cut);
+  settle_ties(splitter, region, cut);
+  parts_of(splitter, region, *cut, parts);
+}
+
+void TARGETED(move_columns)(const Splitter *splitter, Region region, const Cut *cut, size_t start,
+                            size_t stop) {
+  partition(splitter, splitter->source.dims, region, *cut, start, stop);
 }

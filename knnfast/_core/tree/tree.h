@@ -1,12 +1,23 @@
 // The KD-tree in flat arrays.
 //
-// Every split leaves a power of two of full leaves on its left, so the shape follows from the
-// number of points alone: it needs no pointers, and no data can make it deep. Three levels of
-// splits make one *node* of eight children, whose boxes fill the lanes of a vector. Leaves are
-// level 0, and child c of node i is number 8 i + c on the level below.
+// Leaves are full, bar the last, and so are nodes. So the shape follows from the number of points
+// alone: it needs no pointers, and no data can make it deep. A *node* has eight children, whose
+// boxes fill the lanes of a vector. Leaves are level 0, and child c of node i is number 8 i + c on
+// the level below. The data decides only the order of the points, and boxes may overlap.
+//
+// The points under a node are at the positions from first_position to end_position (walk.h):
+//
+//     for (size_t position = first; position < end; position += BLOCK)
+//       the block is block_at(tree, dims, position), its rows are at points.rows + position, and
+//       first_lanes(end - position) hold points;
+//
+// An array by position has points.count entries, and BLOCK more if it is read as vectors. One by
+// child has FANOUT * (first_on[height] + 1), and a node's eight start at
+// FANOUT * (first_on[level] + number).
 #pragma once
 
 #include "collect/request.h"
+#include "tree/links.h"
 
 enum { FANOUT = 8, MAX_HEIGHT = 10 }; // 8^10 leaves hold more points than rows can number
 
@@ -18,6 +29,10 @@ typedef struct {
   size_t first_on[MAX_HEIGHT + 1]; // where each level above 0 starts in the arrays below
   double *boxes;                   // [node][axis][low, high][child]: the tight box of each child
   int32_t *lowest_rows;            // [node][child]
+  Link *links;                     // [node][child]
+  Hierarchy linked;                // for the nearest rows
+  size_t row_count;                // above every row: more than the points, if some are left out
+  size_t patience; // the work after which a call gives up, even within a query or a flock
 } Tree;
 
 // Sets the levels from the count of points and the leaf size, and returns the count of nodes.
@@ -31,6 +46,15 @@ INLINE size_t lay_out_levels(Tree *tree) {
     total += count;
   } while (count > 1);
   return total;
+}
+
+INLINE Hierarchy levels_of(const Tree *tree) {
+  return (Hierarchy){tree->boxes, tree->lowest_rows, tree->links, tree->first_on[tree->height] + 1,
+                     tree->height};
+}
+
+INLINE double *boxes_in(const Hierarchy *hierarchy, size_t dims, size_t node) {
+  return hierarchy->boxes + node * dims * 2 * FANOUT;
 }
 
 INLINE double *boxes_of(const Tree *tree, size_t dims, int level, size_t node) {
@@ -52,30 +76,16 @@ enum { CACHED_BYTES = 1 << 21 };
 // smaller k, distances vary too much from one query to the next.
 enum { LEAST_GUESSED_K = 24 };
 
-typedef enum { WIDEST_SPREAD, GREATEST_VARIANCE, CYCLE } SplitRule;
-
-// Arranges rows in tree order, for the data and for batches of queries alike. It works on a 32-bit
-// *sketch* of each coordinate, moving all of them from one side to the other at each split. The
-// sketches only steer: boxes are taken from the points themselves.
-typedef struct {
-  Points source;
-  SplitRule rule;
-  size_t leaf_size;
-  size_t stride;        // between the axes of a side: at least the count of points plus BLOCK
-  int32_t *sketches[2]; // [side][axis][position]
-  int32_t *rows[2];     // [side][position]. The result is on side 0
-} Splitter;
-
-// A *region* of depth h is a run of leaf_size * 2^h positions, and is on side h % 2.
-// Sketches positions [start, stop) of the region that holds every point.
-KERNEL(void, sketch_points, (const Splitter *splitter, int depth, size_t start, size_t stop));
-// Splits regions [start, stop) of `depth` down to regions of `last_depth`.
-KERNEL(void, split_regions,
-       (const Splitter *splitter, int depth, int last_depth, size_t start, size_t stop));
-
 // Copies in the points under nodes [start, stop) of level 1, given `points.rows`, with their boxes.
-KERNEL(void, fill_leaves, (const Tree *tree, const Points *source, size_t start, size_t stop));
+// Then, unless `numbers` is NULL, gives each row its number from there.
+KERNEL(void, fill_leaves,
+       (const Tree *tree, const Points *source, const int32_t *numbers, size_t start, size_t stop));
 KERNEL(void, fill_upper_levels, (const Tree *tree));
+// Sets the boxes and lowest rows of nodes [start, stop), once those of earlier nodes are set. Given
+// a mask, it shrinks ones that are set already to the rows that are shown.
+KERNEL(void, enclose_nodes,
+       (const Tree *tree, const Hierarchy *hierarchy, const uint8_t *mask, size_t start,
+        size_t stop));
 
 // Queries, in the order to search them.
 typedef struct {
@@ -94,6 +104,12 @@ INLINE size_t slot_of(const Batch *batch, size_t position) {
 
 // Blocks times axes that a call measures before it returns: some tens of milliseconds at most.
 #define WORK_BUDGET ((size_t)1 << 22)
+
+// The same in blocks. A term that is not a plain power takes several times as long.
+INLINE size_t work_budget(const Tree *tree, const Metric *metric) {
+  bool plain = metric->p == 1 || metric->p == 2 || metric->p == INFINITY;
+  return WORK_BUDGET / (tree->points.dims * (plain ? 1 : 8)) + 1;
+}
 
 // Searches queries [*next, stop) of the batch's order and advances `next`. It returns early once it
 // has worked for a few milliseconds, so that the caller stays responsive.

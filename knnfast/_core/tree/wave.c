@@ -4,7 +4,7 @@
 //
 //   1. Each query descends to its *home* leaf.
 //   2. The leaves nearest home give a bound that at least k points are within.
-//   3. The wave *spreads* down the tree a level at a time, to every leaf within that bound.
+//   3. The wave *spreads* down the tree a step at a time, to every leaf within that bound.
 //   4. The points within the bound are *gathered*, and sorted by 32-bit words.
 //
 // Where the words are too coarse to order the best k + 1, the collector does it. A query that
@@ -24,6 +24,8 @@ enum {
   // From here on, the leaves near home give so loose a bound that it pays to spread twice, first to
   // a fraction of it.
   LEAST_REFINED_DIMS = 5,
+  LEAVES_WORTH_REFINING = 5,
+  CACHED_DEPTH = 3, // the nodes above it need no prefetch
   VISITS_AHEAD = 8, // how far down a list the prefetch runs
 };
 #define REFINING_FRACTION 0.15
@@ -31,8 +33,8 @@ enum {
 #define SMALLEST_STEPPED 0x1p-900
 #define INFINITE_WORD 0x7ff00000
 
-// A query's number in the wave in the upper half, and a node's number on its level in the lower.
-typedef uint64_t Visit;
+// A link, with a query's number in the wave in its spare bits.
+typedef Link Visit;
 
 typedef struct {
   Visit *items;
@@ -49,13 +51,14 @@ typedef struct {
 typedef struct {
   double bound; // -1 once the query is left
   double radius;
-  size_t slot, home;
+  size_t slot;
+  Visit home;
+  size_t last_step; // on the way there
   int32_t least_word;     // the high word that words count from
   uint32_t blocks, count; // gathered
 } Member;
 
 struct Wave {
-  vd paths[MAX_HEIGHT][WAVE]; // the sums to the children of each node on the way home, by level
   int32_t minima[WAVE][MOST_MINIMA];
   Haul haul[WAVE];
   Member members[WAVE];
@@ -71,7 +74,11 @@ struct Wave {
   size_t wanted, query_bytes;
   bool uncached;
   size_t share; // of a list of visits, for each query
-  Visit *lists[2];
+  Visit *lists[3];
+  Visits steps; // the nodes on the ways home
+  vd *paths;    // for each, the sums to its children. The one that is the next step is at infinity
+  size_t seeds; // leaves that hold a few times k points
+  bool refine;
   double *queries;
 };
 
@@ -82,9 +89,10 @@ Wave *wave_open(const Tree *tree, const Batch *batch, Collector *collector) {
     return NULL;
   size_t dims = tree->points.dims, share = (size_t)64 << LESSER(GREATER(dims, 3) - 2, 6);
   // A call must stay short however wide the leaves are.
-  share = GREATER(LESSER(share, WORK_BUDGET / (dims * tree->leaf_size)), FANOUT);
-  size_t room = WAVE * share + 2 * FANOUT;
-  char *memory = malloc(CACHE_LINE + sizeof(Wave) + (2 * room + WAVE * dims) * sizeof(double));
+  share = GREATER(LESSER(share, WORK_BUDGET / (dims * tree->leaf_size)), FANOUT + 1);
+  size_t room = WAVE * share + 2 * FANOUT, steps = WAVE * (size_t)tree->linked.height + 1;
+  char *memory = malloc(2 * CACHE_LINE + sizeof(Wave) + steps * sizeof(vd) +
+                        (3 * room + steps + WAVE * dims) * sizeof(double));
   if (!memory)
     return NULL;
   Wave *wave = (Wave *)(memory + CACHE_LINE - (uintptr_t)memory % CACHE_LINE);
@@ -98,9 +106,13 @@ Wave *wave_open(const Tree *tree, const Batch *batch, Collector *collector) {
   wave->share = share;
   wave->query_bytes = dims * dtype_size(batch->queries.dtype);
   wave->uncached = tree->points.count * dims * dtype_size(tree->points.dtype) > CACHED_BYTES;
-  wave->lists[0] = (Visit *)(wave + 1);
-  wave->lists[1] = wave->lists[0] + room;
-  wave->queries = (double *)(wave->lists[1] + room);
+  wave->seeds = LESSER((SEEDS_PER_WANTED * wave->wanted - 1) / tree->leaf_size + 1, FANOUT);
+  wave->refine = dims >= LEAST_REFINED_DIMS;
+  wave->paths = (vd *)((char *)wave + round_up(sizeof(Wave), CACHE_LINE));
+  wave->steps.items = (Visit *)(wave->paths + steps);
+  for (size_t list = 0; list < 3; list++)
+    wave->lists[list] = wave->steps.items + steps + list * room;
+  wave->queries = (double *)(wave->lists[2] + room);
   return wave;
 }
 
@@ -109,12 +121,15 @@ void wave_close(Wave *wave) {
     free(wave->memory);
 }
 
-INLINE size_t query_of(Visit visit) { return (size_t)(visit >> 32); }
-INLINE size_t node_of(Visit visit) { return (uint32_t)visit; }
+INLINE size_t query_of(Visit visit) { return (size_t)(visit >> 32) % WAVE; }
+INLINE Visit visit_by(size_t query, Link link) { return link | (Visit)query << 32; }
 
-INLINE vd visits_to(size_t query, size_t parent, vd lanes) {
-  return vd_or(vd_set_bits((Visit)query << 32 | parent * FANOUT), lanes);
+INLINE const Link *links_of(const Wave *wave, Visit visit) {
+  return wave->tree.linked.links + target_of(visit) * FANOUT;
 }
+
+// As doubles, the links to nodes are far below those to leaves.
+INLINE Lanes leaves_among(vd links) { return vd_le(vd_set_bits(LEAF_LINK), links); }
 
 INLINE void leave(Wave *wave, size_t query) {
   wave->left |= 1u << query;
@@ -155,78 +170,104 @@ INLINE void prefetch_for(const Wave *wave, size_t query, size_t place) {
     prefetch_bytes((const char *)batch->queries.values + position_in(batch, later) * size, size);
 }
 
-// A node's boxes, or a leaf's first block.
-INLINE void prefetch_node(const Wave *wave, size_t dims, Node node) {
-  const Tree *tree = &wave->tree;
-  const char *start = node.level
-                          ? (const char *)boxes_of(tree, dims, node.level, node.number)
-                          : (const char *)block_at(tree, dims, node.number * tree->leaf_size);
-  bool narrow = !node.level && tree->points.dtype == FLOAT32;
+INLINE void prefetch_node(const Wave *wave, size_t dims, size_t node) {
+  const double *boxes = boxes_in(&wave->tree.linked, dims, node);
+  for (size_t line = 0; line < 2 * dims; line++)
+    PREFETCH(boxes + line * FANOUT);
+  PREFETCH(links_of(wave, node));
+}
+
+// Its first block.
+INLINE void prefetch_leaf(const Wave *wave, size_t dims, Visit leaf) {
+  const char *start = block_at(&wave->tree, dims, target_of(leaf) / BLOCK * BLOCK);
   for (size_t line = 0; line < dims; line++)
     PREFETCH(start + line * CACHE_LINE);
-  for (size_t line = dims; !narrow && line < 2 * dims; line++)
+  for (size_t line = dims; wave->tree.points.dtype == FLOAT64 && line < 2 * dims; line++)
     PREFETCH(start + line * CACHE_LINE);
 }
 
-INLINE void prefetch_ahead(const Wave *wave, size_t dims, Visits visits, size_t i, int level) {
-  if (wave->uncached && i + VISITS_AHEAD < visits.count)
-    prefetch_node(wave, dims, (Node){level, node_of(visits.items[i + VISITS_AHEAD])});
+INLINE void prefetch_ahead(const Wave *wave, size_t dims, Visits visits, size_t i, bool leaves) {
+  if (!wave->uncached || i + VISITS_AHEAD >= visits.count)
+    return;
+  if (leaves)
+    prefetch_leaf(wave, dims, visits.items[i + VISITS_AHEAD]);
+  else
+    prefetch_node(wave, dims, target_of(visits.items[i + VISITS_AHEAD]));
 }
 
-INLINE vd sums_from_query(const Wave *wave, Form form, size_t query, Node node) {
-  const double *point = wave->queries + query * form.dims;
-  return sums_to_children(&wave->tree, form, &wave->margin, node, (Box){point, point},
-                          LEAST_FROM_POINT)
-      .low;
+INLINE vd sums_for(const Wave *wave, Form form, Visit visit) {
+  return sums_from_point(&wave->tree, form, &wave->margin, target_of(visit),
+                         wave->queries + query_of(visit) * form.dims);
 }
 
-INLINE void descend(Wave *wave, Form form, size_t place) {
-  bool scattered = wave->batch->order || wave->batch->queries.rows;
-  for (int level = wave->tree.height; level; level--)
-    for (size_t i = 0; i < wave->count; i++) {
-      size_t *home = &wave->members[i].home;
-      vd sums = wave->paths[level - 1][i] = sums_from_query(wave, form, i, (Node){level, *home});
+INLINE void descend(Wave *wave, Form form) {
+  Visits steps = {wave->steps.items, wave->count};
+  for (size_t i = 0; i < steps.count; i++)
+    steps.items[i] = visit_by(i, wave->tree.linked.count - 1);
+  for (size_t i = 0, depth = 0; i < steps.count; depth++)
+    for (size_t end = steps.count; i < end; i++) {
+      Visit step = steps.items[i];
+      if (depth >= CACHED_DEPTH)
+        prefetch_ahead(wave, form.dims, steps, i, false);
+      vd sums = sums_for(wave, form, step);
       // No sum is the least if another thread put NaN in the data while the tree was built.
-      Lanes nearest = vd_le(sums, vd_set(vd_least(sums))) | 1u << (FANOUT - 1);
-      *home = LESSER(*home * FANOUT + lowest_bit(nearest), wave->tree.nodes_on[level - 1] - 1);
-      if (level == 2 && wave->uncached)
-        prefetch_node(wave, form.dims, (Node){1, *home});
-      if (level == 1 && scattered)
-        prefetch_for(wave, i, place);
+      int lane = lowest_bit(vd_le(sums, vd_set(vd_least(sums))) | 1u << (FANOUT - 1));
+      Visit next = visit_by(query_of(step), links_of(wave, step)[lane]);
+      wave->paths[i] = vd_blend((Lanes)!is_leaf(next) << lane, sums, vd_set(INFINITY));
+      wave->members[query_of(step)].home = next;
+      wave->members[query_of(step)].last_step = i;
+      steps.items[steps.count] = next;
+      steps.count += !is_leaf(next);
     }
+  wave->steps = steps;
+}
+
+// The positions around a home that has too few points beside it, as full leaves.
+OUTLINE size_t list_around(const Wave *wave, Visit home, Visit *visits) {
+  size_t size = wave->tree.leaf_size, count = wave->tree.points.count, listed = 0;
+  size_t first = target_of(home) - LESSER(target_of(home), wave->seeds * size / 2);
+  for (first -= first % size; listed <= wave->seeds && first < count; first += size)
+    visits[listed++] = visit_by(query_of(home), link_to_leaf(first, LESSER(size, count - first)));
+  return listed;
 }
 
 // Enough leaves of each home's node to hold a few times k points, the nearest ones.
-INLINE Visits leaves_near_home(Wave *wave) {
+INLINE Visits leaves_near_home(Wave *wave, size_t place) {
   Visits visits = {wave->lists[0], 0};
-  size_t leaves = (SEEDS_PER_WANTED * wave->wanted - 1) / wave->tree.leaf_size + 1;
+  bool scattered = wave->batch->order || wave->batch->queries.rows;
   for (size_t i = 0; i < wave->count; i++) {
-    size_t home = wave->members[i].home, node = home / FANOUT;
-    if (leaves == 1) {
-      visits.items[visits.count++] = (Visit)i << 32 | home;
-      continue;
+    const Member *member = &wave->members[i];
+    size_t first = visits.count, points = count_in(member->home);
+    if (scattered)
+      prefetch_for(wave, i, place);
+    if (wave->seeds == 1) {
+      visits.items[visits.count++] = member->home;
+    } else {
+      const Link *links = links_of(wave, wave->steps.items[member->last_step]);
+      vd keys = keys_of(wave->paths[member->last_step], lane_numbers(), FANOUT - 1);
+      double nearest[FANOUT];
+      vd_store(nearest, sort_keys(keys));
+      points = 0;
+      for (size_t rank = 0; rank < wave->seeds; rank++) {
+        Link link = links[bits_of(nearest[rank]) % FANOUT];
+        visits.items[visits.count] = visit_by(i, link);
+        visits.count += is_leaf(link);
+        points += count_in(link);
+      }
     }
-    vd keys = sort_keys(keys_of(wave->paths[0][i], lane_numbers(), FANOUT - 1));
-    vd lanes = vd_and(keys, vd_set_bits(FANOUT - 1));
-    vd_store((double *)visits.items + visits.count, visits_to(i, node, lanes));
-    visits.count += LESSER(LESSER(leaves, FANOUT), wave->tree.nodes_on[0] - node * FANOUT);
+    if (RARELY(points < 2 * wave->wanted - 1))
+      visits.count = first + list_around(wave, member->home, visits.items + first);
   }
   return visits;
 }
 
-// The sums from a query to a block, and the lanes that hold points which it may find.
-INLINE Lanes measure(const Wave *wave, Form form, size_t query, size_t position,
-                     BlockValues *sums) {
-  const Points *points = &wave->tree.points;
-  measure_block(form, &wave->margin, block_at(&wave->tree, form.dims, position), points->dtype,
-                wave->queries + query * form.dims, 1, sums);
-  return first_lanes(points->count - position);
+INLINE void measure(const Wave *wave, Form form, size_t query, size_t position, BlockValues *sums) {
+  measure_block(form, &wave->margin, block_at(&wave->tree, form.dims, position),
+                wave->tree.points.dtype, wave->queries + query * form.dims, 1, sums);
 }
 
-#define EACH_BLOCK(wave, visit, position)                                                          \
-  for (size_t position = node_of(visit) * (wave)->tree.leaf_size,                                  \
-              end_ = LESSER(position + (wave)->tree.leaf_size, (wave)->tree.points.count);         \
-       position < end_; position += BLOCK)
+#define EACH_WANTED_BLOCK(wave, visit, position, lanes)                                            \
+  EACH_BLOCK (target_of(visit), wanted_end(&(wave)->tree, (wave)->collector, visit), position, lanes)
 
 // Keeps the least sum in each of a few dozen places. They belong to different points, so the k-th
 // least of them is a bound, and finding it costs little.
@@ -236,12 +277,12 @@ INLINE void tighten(Wave *wave, Form form, Visits visits, size_t vectors) {
       vi_store(wave->minima[i] + vector * VI_LANES, vi_set(INFINITE_WORD));
   size_t vector = 0;
   for (size_t i = 0; i < visits.count; i++)
-    EACH_BLOCK(wave, visits.items[i], position) {
+    EACH_WANTED_BLOCK (wave, visits.items[i], position, lanes) {
       size_t query = query_of(visits.items[i]);
-      prefetch_ahead(wave, form.dims, visits, i, 0);
+      prefetch_ahead(wave, form.dims, visits, i, true);
       BlockValues sums;
-      Lanes present = measure(wave, form, query, position, &sums);
-      present = unmasked(wave->request, vi_load(wave->tree.points.rows + position), present);
+      measure(wave, form, query, position, &sums);
+      Lanes present = unmasked(wave->request, vi_load(wave->tree.points.rows + position), (Lanes)lanes);
       int32_t *minima = wave->minima[query] + vector * VI_LANES;
       vi least = vi_min(vi_load(minima), vi_load_high_words((const int64_t *)&sums));
       vi_store(minima, vi_blend(present, vi_load(minima), least));
@@ -274,12 +315,31 @@ OUTLINE size_t shed(Wave *wave, Visits visits) {
   return kept;
 }
 
-INLINE void append_children(Wave *wave, Visits *visits, size_t query, size_t node, Lanes chosen) {
-  vd_store_chosen((double *)visits->items + visits->count, visits_to(query, node, lane_numbers()),
-                  chosen);
+INLINE void append(Wave *wave, Visits *visits, vd some, Lanes chosen) {
+  vd_store_chosen((double *)visits->items + visits->count, some, chosen);
   visits->count += count_bits(chosen);
   if (RARELY(visits->count > WAVE * wave->share))
     visits->count = shed(wave, *visits);
+}
+
+INLINE void append_children(Wave *wave, Visits *visits, Visit visit, vd sums, double fraction) {
+  size_t query = query_of(visit);
+  vd children = vd_or(vd_load((const double *)links_of(wave, visit)), vd_set_bits(visit_by(query, 0)));
+  append(wave, visits, children, vd_le(sums, vd_set(wave->members[query].bound * fraction)));
+}
+
+// Moves the leaves of a list to another, and returns how many nodes are left.
+INLINE size_t sift_leaves(Wave *wave, Visits visits, Visits *leaves) {
+  size_t nodes = 0;
+  for (size_t i = 0; i < visits.count; i += VD_LANES) {
+    vd some = vd_load((const double *)visits.items + i);
+    Lanes present = first_lanes(visits.count - i) & ALL_VD_LANES;
+    Lanes chosen = leaves_among(some) & present;
+    append(wave, leaves, some, chosen);
+    vd_store_chosen((double *)visits.items + nodes, some, present ^ chosen);
+    nodes += count_bits(present ^ chosen);
+  }
+  return nodes;
 }
 
 // The leaves whose boxes are within a fraction of each query's bound.
@@ -287,26 +347,19 @@ INLINE Visits spread(Wave *wave, Form form, double fraction) {
   for (size_t i = 0; i < wave->count; i++)
     if (RARELY(wave->members[i].bound == INFINITY))
       leave(wave, i);
-  Visits visits = {NULL, 0};
-  for (int level = wave->tree.height; level; level--) {
-    Visits below = {wave->lists[level % 2], 0};
-    // The descent has already measured the nodes on the way home.
-    for (size_t i = 0; i < wave->count; i++) {
-      size_t child = wave->members[i].home >> 3 * (level - 1);
-      Lanes chosen = vd_le(wave->paths[level - 1][i], vd_set(wave->members[i].bound * fraction));
-      append_children(wave, &below, i, child / FANOUT,
-                      chosen & ~((Lanes)(level > 1) << child % FANOUT));
-    }
+  Visits leaves = {wave->lists[2], 0}, visits = {wave->lists[0], 0};
+  // The descent has already measured the nodes on the way home.
+  for (size_t i = 0; i < wave->steps.count; i++)
+    append_children(wave, &visits, wave->steps.items[i], wave->paths[i], fraction);
+  for (int list = 1; (visits.count = sift_leaves(wave, visits, &leaves)); list = !list) {
+    Visits below = {wave->lists[list], 0};
     for (size_t i = 0; i < visits.count; i++) {
-      size_t query = query_of(visits.items[i]), node = node_of(visits.items[i]);
-      prefetch_ahead(wave, form.dims, visits, i, level);
-      vd sums = sums_from_query(wave, form, query, (Node){level, node});
-      append_children(wave, &below, query, node,
-                      vd_le(sums, vd_set(wave->members[query].bound * fraction)));
+      prefetch_ahead(wave, form.dims, visits, i, false);
+      append_children(wave, &below, visits.items[i], sums_for(wave, form, visits.items[i]), fraction);
     }
     visits = below;
   }
-  return visits;
+  return leaves;
 }
 
 INLINE void gather(Wave *wave, Form form, Visits visits) {
@@ -314,15 +367,15 @@ INLINE void gather(Wave *wave, Form form, Visits visits) {
     wave->members[i].least_word =
         (int32_t)(bits_of(fabs(wave->members[i].bound)) >> 32) + 64 - WORD_RANGE;
   for (size_t i = 0; i < visits.count; i++)
-    EACH_BLOCK(wave, visits.items[i], position) {
+    EACH_WANTED_BLOCK (wave, visits.items[i], position, lanes) {
       size_t query = query_of(visits.items[i]);
-      prefetch_ahead(wave, form.dims, visits, i, 0);
+      prefetch_ahead(wave, form.dims, visits, i, true);
       Member *member = &wave->members[query];
       Haul *haul = &wave->haul[query];
       const int32_t *rows = wave->tree.points.rows + position;
       BlockValues sums;
-      Lanes chosen = measure(wave, form, query, position, &sums);
-      chosen = unmasked(wave->request, vi_load(rows), chosen & at_most(sums, member->bound));
+      measure(wave, form, query, position, &sums);
+      Lanes chosen = unmasked(wave->request, vi_load(rows), (Lanes)lanes & at_most(sums, member->bound));
       PREFETCH(rows);
 
       uint32_t block = member->blocks;
@@ -348,10 +401,10 @@ INLINE size_t run_wave(Wave *wave, Form form, size_t place) {
       leave(wave, i);
     return 0;
   }
-  descend(wave, form, place);
+  descend(wave, form);
   size_t vectors = (wave->wanted + wave->wanted / 4 - 1) / VI_LANES + 1;
-  Visits visits = leaves_near_home(wave);
-  for (bool refine = form.dims >= LEAST_REFINED_DIMS;; refine = false) {
+  Visits visits = leaves_near_home(wave, place);
+  for (bool refine = wave->refine;; refine = false) {
     if (vectors == 1)
       tighten(wave, form, visits, 1);
     else
@@ -361,6 +414,9 @@ INLINE size_t run_wave(Wave *wave, Form form, size_t place) {
       break;
     vectors = LESSER(2 * vectors, MOST_MINIMA / VI_LANES);
   }
+  // Wide points that fill few dimensions reach as few leaves as narrow ones.
+  wave->refine = form.dims >= LEAST_REFINED_DIMS &&
+                 visits.count > wave->count * (LEAVES_WORTH_REFINING + 2 * wave->seeds);
   gather(wave, form, visits);
   return (visits.count + wave->count) * (wave->tree.leaf_size / BLOCK);
 }
@@ -428,6 +484,64 @@ INLINE bool report(const Wave *wave, size_t query, bool square_root) {
   return !tied;
 }
 
+// Whether the points of a query's first words equal it.
+INLINE bool are_copies(const Wave *wave, size_t query, size_t count) {
+  const Haul *haul = &wave->haul[query];
+  size_t dims = wave->tree.points.dims, block = MOST_BLOCKS;
+  Lanes copies = 0;
+  for (size_t i = 0; i < count; i++) {
+    size_t tag = (size_t)haul->words[i] % TAGS;
+    if (tag / BLOCK != block) {
+      BlockValues gaps;
+      block = tag / BLOCK;
+      measure(wave, (Form){LARGEST, dims, false}, query, (size_t)haul->positions[block], &gaps);
+      copies = at_most(gaps, 0);
+    }
+    if (!(copies >> tag % BLOCK & 1))
+      return false;
+  }
+  return true;
+}
+
+// Tables of few values have many equal sums, whose points go by row. Returns false, as `report`
+// does, if words that are close have sums that differ, or that may hide a difference.
+OUTLINE bool report_equal_sums(const Wave *wave, size_t query) {
+  const Request *request = wave->request;
+  const Points *points = &wave->tree.points;
+  const Member *member = &wave->members[query];
+  const Haul *haul = &wave->haul[query];
+  const double *sums = (const double *)haul->sums;
+  const int32_t *words = haul->words;
+  size_t k = request->k, found = 0;
+  double *distances = request->distances + member->slot * k;
+  intptr_t *indices = request->indices + member->slot * k;
+  int32_t rows[TAGS + VI_LANES];
+  for (size_t next = 0, count; found < k; next += count) {
+    if (next == member->count)
+      return false;
+    double sum = sums[words[next] % TAGS];
+    bool equal = true;
+    count = 0;
+    do {
+      size_t tag = (size_t)words[next + count] % TAGS;
+      equal &= sums[tag] == sum;
+      rows[count++] = points->rows[position_of(haul, tag)];
+    } while (next + count < member->count &&
+             (steps_are_too_fine(member) || words[next + count] - words[next + count - 1] < 2 * TAGS));
+    double distance = root_of(&request->metric, sum);
+    if (!equal || distance > member->radius ||
+        (sum < SMALLEST_ACCURATE_SUM && (next || !are_copies(wave, query, count))))
+      return false;
+    sort_words(rows, count, rows);
+    for (size_t i = 0; i < count && found < k; i++) {
+      distances[found] = distance;
+      indices[found] = rows[i];
+      found += request->skip != SKIP_OWN_ROW || (size_t)rows[i] != member->slot;
+    }
+  }
+  return true;
+}
+
 OUTLINE bool report_by_collector(const Wave *wave, size_t query) {
   const Points *points = &wave->tree.points;
   const Member *member = &wave->members[query];
@@ -458,7 +572,7 @@ uint32_t search_wave(Wave *wave, size_t place, size_t count, size_t *work) {
     if (wave->left >> i & 1)
       continue;
     bool reported = square_root ? report(wave, i, true) : report(wave, i, false);
-    if (!reported && !report_by_collector(wave, i))
+    if (!reported && !report_equal_sums(wave, i) && !report_by_collector(wave, i))
       leave(wave, i);
   }
   return wave->left;
