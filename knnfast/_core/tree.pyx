@@ -1,6 +1,6 @@
 """Bindings of the KD-tree. tree.h explains its layout and each step."""
 
-from libc.stdint cimport SIZE_MAX, int32_t, intptr_t, uint8_t, uint64_t
+from libc.stdint cimport SIZE_MAX, int32_t, intptr_t, uint8_t, uint16_t, uint64_t
 from libc.string cimport memcpy
 
 import numpy as np
@@ -203,6 +203,12 @@ cdef inline void copy_point(
             (<float *>matrix)[row * dims + axis] = (<float *>points.values)[first + axis * BLOCK]
 
 
+cdef size_t patience_for(const CTree *tree, size_t queries, size_t k) noexcept:
+    """A few times the usual work, and a small part of the work of pruning the tree."""
+    cdef size_t growth = 1 << max(min(tree.points.dims, 16), 3) * 3 // 4 - 1
+    return queries * (k + 5) * growth * tree.leaf_size // BLOCK + tree.points.count // 1024 + 64
+
+
 cdef size_t node_bytes(size_t dims) noexcept:
     return FANOUT * (2 * dims * sizeof(double) + sizeof(uint64_t) + sizeof(int32_t))
 
@@ -222,10 +228,11 @@ cdef object copy_of(memory):
 cdef class Tree:
     """The memory of a tree over ``source``: arrange its rows, `fit` it, then fill it."""
 
-    def __init__(self, source, size_t leaf_size, size_t row_count):
+    def __init__(self, source, size_t leaf_size, size_t row_count=0):
         cdef CTree *tree = &self.tree
         tree.points = points_of(source)
-        tree.leaf_size, tree.row_count, tree.patience = leaf_size, row_count, SIZE_MAX
+        tree.leaf_size, tree.patience = leaf_size, SIZE_MAX
+        tree.row_count = row_count or tree.points.count
         cdef size_t stride = stride_for(tree.points.count), nodes = lay_out_levels(tree)
         self.lowest_nodes = tree.nodes_on[1]
         self.values = aligned(stride * tree.points.dims * source.itemsize)
@@ -249,10 +256,10 @@ cdef class Tree:
         twin.nodes, twin.fitted, twin.lowest_nodes = self.nodes, self.fitted, self.lowest_nodes
         return twin
 
-    def with_patience(self, size_t work):
-        """The same tree, whose calls give up after measuring this many blocks."""
+    def impatient(self, size_t queries, size_t k):
+        """The same tree, whose calls give up if they pass over many hidden rows."""
         cdef Tree twin = self.twin()
-        twin.tree.patience = work
+        twin.tree.patience = patience_for(&self.tree, queries, k)
         return twin
 
     def with_own_nodes(self):
@@ -272,7 +279,7 @@ cdef class Tree:
 
     def fit(self, Splitter splitter not None):
         """Link a second hierarchy if the splits were uneven, unless it would take too much room."""
-        if not splitter.marks[-1]:
+        if not (<uint16_t *>splitter.splitter.marks)[self.tree.points.count]:
             return
         marked = np.flatnonzero(splitter.marks[:-1] != 0)
         cdef const intptr_t *positions = <const intptr_t *>address(marked)
@@ -290,7 +297,7 @@ cdef class Tree:
             memcpy(fitted.links, address(links), fitted.count * FANOUT * sizeof(uint64_t))
             self.tree.linked = fitted
 
-    def build_at_once(self, source, str rule, numbers):
+    def build_at_once(self, source, str rule, numbers=None):
         """Every step in one call, for a tree that is too small to share out or to interrupt."""
         cdef Splitter arranger = Splitter(source, rule, self.tree.leaf_size, self)
         cdef const CSplitter *splitter = &arranger.splitter
@@ -382,11 +389,16 @@ cdef class Tree:
         search.request.mask = <const uint8_t *>address(mask)
         cdef CBatch batch = CBatch(search.queries, NULL)
         cdef size_t reached = 0, count = batch.queries.count
+        cdef const CTree *tree = &self.tree
+        cdef CTree impatient
+        if mask is not None:
+            impatient, tree = self.tree, &impatient
+            impatient.patience = patience_for(tree, count, search.request.k)
         cdef Status status
         with nogil:
-            status = search_tree_on(target())(&self.tree, &search.request, &batch, &reached, count)
+            status = search_tree_on(target())(tree, &search.request, &batch, &reached, count)
         check(status)
-        return search.found if reached == count else None  # long enough to be worth threads
+        return search.found if reached == count else None  # long enough to be worth planning
 
     def box(self, low, high):
         """The rows inside a box, in no order."""

@@ -12,9 +12,10 @@ from knnfast._core import ranges
 from knnfast._core.base import Metric
 from knnfast._core.hits import HitList
 from knnfast._core.tree import BLOCK_SIZE, CACHED_BYTES, LEAST_GUESSED_K, Batch, Splitter, Tree
-from knnfast._engines.costs import tree_seconds_a_query
+from knnfast._engines.costs import USUAL_K, tree_seconds_a_query
 from knnfast._engines.protocol import Chunk, Counts, Floats, Mask, Order, Ranking, Rows, Search
 from knnfast._engines.tree_build import arrange, build
+from knnfast._engines.tree_masks import Course, Pruner, Work
 from knnfast._results import Neighbors
 
 LEAF_SIZE, LARGEST_LEAF = 16, 2**20
@@ -61,6 +62,7 @@ class TreeEngine:
         self._leaf_size = -(-wanted // BLOCK_SIZE) * BLOCK_SIZE
         self.tree = build(source, self._leaf_size, split, workers)
         self.arranged: Tree | None = self.tree
+        self._pruner = Pruner(self.tree, (self._count, self._dims), self._dtype, self._leaf_size)
 
     def __len__(self) -> int:
         return self._count
@@ -83,9 +85,13 @@ class TreeEngine:
         k = found.indices.shape[1]
         seconds = tree_seconds_a_query(self._dims, k)
         batch = self.batch(search, roughly=seconds < QUICK_SECONDS and k < LEAST_GUESSED_K)
-        request = search.request("nearest", found.indices, found.distances)
-        work = partial(self.tree.search, request, batch, None)
-        run_chunks(work, len(found.indices), search.workers, seconds)
+
+        def work(tree: Tree, search: Search, start: int, stop: int) -> int:
+            request = search.request("nearest", found.indices, found.distances)
+            return tree.search(request, batch, None, start, stop)
+
+        course = Course(self._pruner, search, len(batch), k, seconds)
+        run_chunks(partial(course.run, work), len(batch), search.workers, seconds)
 
     def count(self, search: Search, counts: Counts) -> None:
         stream = self.hits(search, "rows_alone")
@@ -93,7 +99,7 @@ class TreeEngine:
         run_chunks(work, len(counts), stream.workers, stream.seconds, stream.step)
 
     def hits(self, search: Search, order: Order) -> "TreeStream":
-        return TreeStream(self.tree, search, self.batch(search), order)
+        return TreeStream(self._pruner, search, self.batch(search), order)
 
     def nearest_to_few(
         self, metric: Metric, queries: object, k: object, mask: Mask = None
@@ -132,35 +138,40 @@ class TreeStream:
     seconds = 2e-7  # the radius decides, and the clock corrects this
     step = ranges.FLOCK_SIZE
 
-    def __init__(self, tree: Tree, search: Search, batch: Batch, order: Order) -> None:
-        self._tree, self._search, self._batch, self._order = tree, search, batch, order
-        self.workers = search.workers
+    def __init__(self, pruner: Pruner, search: Search, batch: Batch, order: Order) -> None:
+        self._batch, self._order, self.workers = batch, order, search.workers
+        self._course = Course(pruner, search, len(batch), USUAL_K, self.seconds)
         self._heavy_until, self._flock_size = 0, self.step
 
     def find(self, counts: Counts | None, start: int, stop: int) -> tuple[Chunk, int]:
-        request = self._search.request("within", counts)
-        while True:
-            stop = self._lightened(start, stop)
-            log = ranges.HitLog(self._tree, request, self._batch, self._order, start, stop)
-            if log.stop > start:
-                return log, log.stop
-            if log.too_big:  # so its queries go one by one
-                hits, stop = HitList(self._order), min(stop, start + self.step)
-                return hits, self._tree.search(request, self._batch, hits, start, stop)
-            self._abandoned(start, stop)
+        chunks: list[Chunk] = []
+
+        def work(tree: Tree, search: Search, start: int, stop: int) -> int:
+            request = search.request("within", counts)
+            log = ranges.HitLog(tree, request, self._batch, self._order, start, stop)
+            if log.stop > start or not log.too_big:
+                chunks[:] = [log]
+                return log.stop
+            # The flock found too much to log, so its queries go one by one.
+            chunks[:] = [hits := HitList(self._order)]
+            return tree.search(request, self._batch, hits, start, min(stop, start + self.step))
+
+        reached = self._advance(work, start, stop)
+        return chunks[0], reached
 
     def count(self, counts: Counts, start: int, stop: int) -> int:
-        request = self._search.request("count", counts)
+        def work(tree: Tree, search: Search, start: int, stop: int) -> int:
+            request = search.request("count", counts)
+            return ranges.count_hits(tree, request, self._batch, start, stop)
+
+        return self._advance(work, start, stop)
+
+    def _advance(self, work: Work, start: int, stop: int) -> int:
+        """After a flock that was too long for Ctrl-C to wait for, the next ones are smaller."""
         while True:
-            stop = self._lightened(start, stop)
-            if (reached := ranges.count_hits(self._tree, request, self._batch, start, stop)) > start:
+            if start < self._heavy_until:
+                stop = min(stop, start + self._flock_size)
+            if (reached := self._course.run(work, start, stop)) > start or start == stop:
                 return reached
-            self._abandoned(start, stop)
-
-    def _abandoned(self, start: int, stop: int) -> None:
-        """A flock took too long for Ctrl-C to wait, so the next few are made smaller."""
-        self._heavy_until = start + HEAVY_QUERIES
-        self._flock_size = max(min(stop - start, self.step) // 4, 1)
-
-    def _lightened(self, start: int, stop: int) -> int:
-        return min(stop, start + self._flock_size) if start < self._heavy_until else stop
+            self._heavy_until = start + HEAVY_QUERIES
+            self._flock_size = max(min(stop - start, self.step) // 4, 1)

@@ -29,7 +29,7 @@ def build(
     """The points' rows may be given other ``numbers`` below ``row_count``. Those of equal points
     must ascend.
     """
-    tree = Tree(source, leaf_size, row_count or len(source))
+    tree = Tree(source, leaf_size, row_count)
     if 0 < source.size <= VALUES_AT_ONCE:
         tree.build_at_once(source, rule, numbers)
         return tree
@@ -76,7 +76,9 @@ def arrange(splitter: Splitter, points: Points, workers: int | None) -> None:
         _for_each(Split.cut, large, workers, 3 * SECONDS_TO_MOVE_A_VALUE)
         seconds = 2 * SECONDS_TO_MOVE_A_VALUE * len(large[0])
         run_chunks(partial(_move, large, columns), len(large) * columns, workers, seconds)
-        splits = [part for each in splits for part in (each.parts() if len(each) > most else [each])]
+        splits = [
+            part for each in splits for part in (each.parts() if len(each) > most else [each])
+        ]
     if splits:
         splits.sort(key=len, reverse=True)
         _for_each(Split.finish, splits, workers, 15 * SECONDS_TO_MOVE_A_VALUE * columns)

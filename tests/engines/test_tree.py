@@ -10,6 +10,7 @@ import knnfast
 from knnfast import Index
 from knnfast._core.base import TARGETS
 from tests.awkward import cases, instruction_set, outcome
+from tests.engines.tables import TABLES
 
 
 def by_table(data, queries, k, options, mask=None):
@@ -89,3 +90,97 @@ def test_repeated_queries_on_a_table_of_few_values(k):
     index = Index(data, algorithm="kd_tree")
     for queries in (None, data[:500], data[:500] + 0.25):
         np.testing.assert_array_equal(index.knn(queries, k), by_table(data, queries, k, {}))
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize("table", TABLES)
+def test_tables_that_repeat_their_values(table):
+    rng = np.random.default_rng(0)
+    points = TABLES[table](rng, 3100)
+    data, queries = points[:3000], points[3000:]
+    for turn, k in enumerate([1, 2, 7, 30, 90] * 3):
+        options = [{}, {"p": 1}, {"p": np.inf}, {"p": 1.5}][turn % 4]
+        mask = rng.random(len(data)) < 0.6 if turn % 2 else None
+        with instruction_set(TARGETS[turn % len(TARGETS)]):
+            split, leaf_size = ["spread", "variance", "cycle"][turn % 3], [16, 48][turn > 10]
+            index = Index(data, algorithm="kd_tree", split=split, leaf_size=leaf_size, **options)
+            found = index.knn(queries, k, mask=mask)
+            own = index.knn(None, k, mask=mask)
+        np.testing.assert_array_equal(found, by_table(data, queries, k, options, mask))
+        table = knnfast.cdist(data[:200], data, **options)
+        table[:, slice(0) if mask is None else ~mask] = np.inf
+        np.fill_diagonal(table, np.inf)
+        np.testing.assert_array_equal([part[:200] for part in own], knnfast.select_k(table, k))
+
+
+def test_large_tables_are_built_alike_by_threads():
+    data = TABLES["signed zeros"](np.random.default_rng(0), 300_000)
+    expected = by_table(data, data[:40], 5, {})
+    for workers in 1, 3:
+        found = Index(data, algorithm="kd_tree", workers=workers).knn(data[:40], 5)
+        np.testing.assert_array_equal(found, expected)
+
+
+def test_a_tree_with_more_uneven_splits_than_it_can_follow():
+    rng = np.random.default_rng(0)
+    one_hot = np.eye(90)[rng.integers(90, size=4000)]
+    strays = np.r_[np.zeros((32, 6)), np.eye(6), -np.eye(6)]
+    stars = (10.0 * np.arange(100)[:, None, None] + strays).reshape(-1, 6)
+    for data in one_hot, stars:
+        found = Index(data, algorithm="kd_tree").knn(data[::50], 40)
+        np.testing.assert_array_equal(found, by_table(data, data[::50], 40, {}))
+
+
+def test_equal_sums_that_hide_a_difference():
+    data = np.random.default_rng(0).integers(0, 3, (60, 2)) * [1, 1e-200]
+    found = Index(data, algorithm="kd_tree").knn(data, 4)
+    np.testing.assert_array_equal(found, by_table(data, data, 4, {}))
+
+
+@pytest.mark.parametrize("table", ["counts", "rare flags"])
+@pytest.mark.parametrize("bytes_afresh", [0, 2**30])
+@pytest.mark.parametrize("count", [1, 9, 400])
+def test_masks_that_follow_position(count, bytes_afresh, table, monkeypatch):
+    monkeypatch.setattr("knnfast._engines.tree_masks.MOST_BYTES_AFRESH", bytes_afresh)
+    monkeypatch.setattr("knnfast._parts.masked.worth_indexing_shown", lambda *_: False)
+    data = TABLES[table](np.random.default_rng(0), 12_000)
+    index, queries, height = Index(data, algorithm="kd_tree"), data[:count], data.sum(axis=1)
+    distances = knnfast.cdist(queries, data)
+    # A pruned tree is kept for a stricter mask, but must not serve a laxer one.
+    for share in 0.5, 0.97, 0.2, 0:
+        mask = height >= np.quantile(height, share)
+        expected = by_table(data, queries, 4, {}, mask)
+        np.testing.assert_array_equal(index.knn(queries, 4, mask=mask), expected)
+        near = (distances <= 1) & mask
+        np.testing.assert_array_equal(index.count(queries, 1, mask=mask), near.sum(axis=1))
+        hits = index.radius(queries[:40], 1, mask=mask, order="row")
+        np.testing.assert_array_equal(hits.indices, near[:40].nonzero()[1])
+    nothing = np.zeros(len(data), bool)
+    assert (index.knn(queries, 2, mask=nothing).indices == knnfast.MISSING).all()
+
+
+def test_rows_count_only_the_shown_rows_around_them():
+    data = np.random.default_rng(0).random((1500, 2))
+    mask = data[:, 0] > 0.8
+    near = (knnfast.cdist(data, data) <= 0.3) & mask & ~np.eye(len(data), dtype=bool)
+    counts = Index(data, algorithm="kd_tree").count(None, 0.3, mask=mask)
+    np.testing.assert_array_equal(counts, near.sum(axis=1))
+
+
+def test_single_queries_where_the_rows_were_removed():
+    data = np.random.default_rng(0).random((40_000, 2))
+    index, live = Index(data, algorithm="kd_tree"), np.ones(len(data), bool)
+    for edge in 0.2, 0.4:
+        index.remove(np.flatnonzero(live & (data[:, 0] < edge)))
+        live = data[:, 0] >= edge
+        for query in data[:5] * [0.1, 1]:
+            expected = by_table(data, query[None], 3, {}, live)
+            np.testing.assert_array_equal(index.knn(query, 3), [part[0] for part in expected])
+
+
+def test_heavy_flocks_are_split():
+    data = np.random.default_rng(0).random((12_000, 60))
+    index, queries = Index(data, algorithm="kd_tree", p=1.5), data[:40]
+    near = knnfast.cdist(queries, data, p=1.5) <= 5
+    np.testing.assert_array_equal(index.count(queries, 5), near.sum(axis=1))
+    np.testing.assert_array_equal(index.radius(queries, 5, order="row").indices, near.nonzero()[1])

@@ -11,7 +11,10 @@ import pytest
 
 import knnfast
 from knnfast._base.metrics import resolve_metric
-from knnfast._engines.tree import LEAF_SIZE, TreeEngine
+from knnfast._core.tree import Batch
+from knnfast._engines.protocol import Search
+from knnfast._engines.tree import TreeEngine
+from tests.engines.tables import TABLES
 
 ROWS = 2**17
 MUCH_SLOWER = 30
@@ -47,6 +50,7 @@ LINES = {
 }
 SHAPES = {name: np.outer(line(ROWS), [1.0, 1.0]) for name, line in LINES.items()}
 SHAPES["grid"] = np.column_stack(np.divmod(np.arange(ROWS), 256)).astype(float)
+SHAPES |= {name: make(np.random.default_rng(0), ROWS) for name, make in TABLES.items()}
 RANDOM = np.random.default_rng(0).random((ROWS, 2))
 
 
@@ -69,15 +73,16 @@ def test_a_tree_is_built_and_searched_in_n_log_n(shape, split):
 
 @pytest.mark.sanitize
 @pytest.mark.parametrize("shape", SHAPES)
-def test_every_split_of_the_searched_tree_is_at_the_median(shape):
-    """The tree halves its positions, so it is balanced if each pair of halves lies apart."""
-    data = np.ascontiguousarray(SHAPES[shape][:: ROWS // 2**12 - 1][: 2**12])
-    tree = TreeEngine(data, resolve_metric(None, None)).tree
-    rows = tree.rows[: 4 * len(data)].view(np.int32)
-    assert sorted(rows) == list(range(len(data)))
-    for half in LEAF_SIZE << np.arange(8):
-        left, right = data[rows].reshape(-1, 2, half, 2).swapaxes(0, 1)
-        assert (left.max(axis=1) <= right.min(axis=1)).any(axis=1).all()
+def test_a_query_measures_few_leaves(shape):
+    """An impatient tree gives up after a few times the work of a query among uniform points."""
+    data = np.ascontiguousarray(SHAPES[shape][:: ROWS // 2**14 - 1][: 2**14])
+    metric = resolve_metric(None, None, data.shape[1])
+    tree = TreeEngine(data, metric).tree
+    assert sorted(tree.rows[: 4 * len(data)].view(np.int32)) == list(range(len(data)))
+    queries = data[::64].copy()
+    found = np.empty((len(queries), 3), np.intp), np.empty((len(queries), 3))
+    request = Search(metric, queries).request("nearest", *found)
+    assert tree.impatient(256, 3).search(request, Batch(queries), None, 0, 256) == 256
 
 
 @pytest.mark.sanitize

@@ -60,7 +60,7 @@ INLINE void enclose_leaf(const Tree *tree, size_t dims, Link leaf, const uint8_t
     box[low + FANOUT] = -INFINITY;
   }
   const Request request = {.mask = mask};
-  EACH_BLOCK (first, first + (count > tree->leaf_size ? 1 : count), position, lanes) {
+  EACH_BLOCK(first, first + (count > tree->leaf_size ? 1 : count), position, lanes) {
     Lanes shown = unmasked(&request, vi_load(tree->points.rows + position), (Lanes)lanes);
     enclose_points(tree, dims, position, shown, true, box, lowest_row);
   }

@@ -17,7 +17,8 @@ typedef struct {
 static void make_parent(const Fitter *fitter, Brood *brood) {
   size_t node = fitter->fitted->count++;
   for (int lane = 0; lane < FANOUT && node < fitter->room; lane++)
-    fitter->fitted->links[node * FANOUT + lane] = lane < brood->count ? brood->links[lane] : LEAF_LINK;
+    fitter->fitted->links[node * FANOUT + lane] =
+        lane < brood->count ? brood->links[lane] : LEAF_LINK;
   *brood = (Brood){{node}, 1, brood->height + 1};
 }
 

@@ -160,7 +160,7 @@ INLINE void visit_leaf(Finder *finder, Form form, Node leaf, Members members) {
 INLINE void walk_flock(Finder *finder, Form form) {
   Node node;
   Members members;
-  for (flock_start(&finder->flock, form); 
+  for (flock_start(&finder->flock, form);
        finder->flock.work <= finder->most_work && flock_next(&finder->flock, &node, &members);)
     if (!node.level)
       visit_leaf(finder, form, node, members);
@@ -266,7 +266,8 @@ Status TARGETED(find_hits)(const Tree *tree, const Request *request, const Batch
   finder.request = request;
   finder.log = log;
   finder.usual_margin = margin_for(&request->metric, tree->points.dims);
-  finder.takes_nodes = !log && !request->mask && request->skip != SKIP_UP_TO_OWN_ROW;
+  bool all_shown = !request->mask || tree->points.count < tree->row_count;
+  finder.takes_nodes = !log && all_shown && request->skip != SKIP_UP_TO_OWN_ROW;
   Status status = SUCCESS;
   finder.capacity = 0;
   finder.finders.keys = NULL;

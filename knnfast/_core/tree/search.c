@@ -9,8 +9,8 @@ enum {
 
 // Those of the `waiting` children of a node that hold only points which lose to the k-th best: they
 // are no nearer and have higher rows. Without this, every point in a tie would be measured.
-INLINE Lanes outranked_children(const Tree *tree, Form form, const Collector *collector, size_t node,
-                                Lanes waiting) {
+INLINE Lanes outranked_children(const Tree *tree, Form form, const Collector *collector,
+                                size_t node, Lanes waiting) {
   const int32_t *lowest = tree->linked.lowest_rows + node * FANOUT;
   Lanes higher = vi_lt(vi_set(collector->kth_row), vi_load(lowest)) & waiting;
   if (collector->kth_distance == 0)
@@ -38,7 +38,7 @@ INLINE Lanes outranked_children(const Tree *tree, Form form, const Collector *co
 // Returns the count of blocks measured.
 INLINE size_t offer_leaf(const Tree *tree, Form form, Collector *collector, Link leaf) {
   size_t blocks = 0;
-  EACH_BLOCK (target_of(leaf), wanted_end(tree, collector, leaf), position, lanes) {
+  EACH_BLOCK(target_of(leaf), wanted_end(tree, collector, leaf), position, lanes) {
     BlockValues sums;
     measure_block(form, &collector->margin, block_at(tree, form.dims, position), tree->points.dtype,
                   collector->query, 1, &sums);
@@ -156,7 +156,8 @@ static Status search_alone(Searcher *searcher, size_t place) {
   for (bool guessing = collector_guess(collector, searcher->guess);; guessing = false) {
     if (RARELY(collector->out_of_range))
       collector_use_largest_gap(collector);
-    WITH_FORM(&collector->margin, dims, form, searcher->work = walk_alone(tree, form, collector, searcher->work));
+    WITH_FORM(&collector->margin, dims, form,
+              searcher->work = walk_alone(tree, form, collector, searcher->work));
     if (searcher->work > tree->patience)
       return SUCCESS;
     if ((!guessing || collector_confirm(collector)) && !collector->out_of_range)

@@ -31,7 +31,7 @@ typedef struct {
   int32_t *lowest_rows;            // [node][child]
   Link *links;                     // [node][child]
   Hierarchy linked;                // for the nearest rows
-  size_t row_count;                // above every row: more than the points, if some are left out
+  size_t row_count;                // more than the points, if they are those that the mask shows
   size_t patience; // the work after which a call gives up, even within a query or a flock
 } Tree;
 

@@ -66,7 +66,7 @@ typedef enum { LEAST_FROM_POINT, LEAST, LEAST_AND_GREATEST } BoxSums;
 // The least (low) and greatest (high) sums from a box to each child of a node. An absent child is
 // infinitely far.
 INLINE Extent sums_to_boxes(const double *boxes, Form form, const Margin *margin, Box box,
- BoxSums wanted) {
+                            BoxSums wanted) {
   Extent sums = {vd_set(0), vd_set(0)};
   for (size_t axis = 0; axis < form.dims; axis++) {
     Extent children = extents_of_children(boxes, axis);
@@ -84,7 +84,8 @@ INLINE Extent sums_to_boxes(const double *boxes, Form form, const Margin *margin
 
 INLINE Extent sums_to_children(const Tree *tree, Form form, const Margin *margin, Node node,
                                Box box, BoxSums wanted) {
-  return sums_to_boxes(boxes_of(tree, form.dims, node.level, node.number), form, margin, box, wanted);
+  return sums_to_boxes(boxes_of(tree, form.dims, node.level, node.number), form, margin, box,
+                       wanted);
 }
 
 INLINE vd least_sums_to_children(const Walk *walk, Form form, const Margin *margin) {

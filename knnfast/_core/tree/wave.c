@@ -53,7 +53,7 @@ typedef struct {
   double radius;
   size_t slot;
   Visit home;
-  size_t last_step; // on the way there
+  size_t last_step;       // on the way there
   int32_t least_word;     // the high word that words count from
   uint32_t blocks, count; // gathered
 } Member;
@@ -267,7 +267,7 @@ INLINE void measure(const Wave *wave, Form form, size_t query, size_t position, 
 }
 
 #define EACH_WANTED_BLOCK(wave, visit, position, lanes)                                            \
-  EACH_BLOCK (target_of(visit), wanted_end(&(wave)->tree, (wave)->collector, visit), position, lanes)
+  EACH_BLOCK(target_of(visit), wanted_end(&(wave)->tree, (wave)->collector, visit), position, lanes)
 
 // Keeps the least sum in each of a few dozen places. They belong to different points, so the k-th
 // least of them is a bound, and finding it costs little.
@@ -277,12 +277,13 @@ INLINE void tighten(Wave *wave, Form form, Visits visits, size_t vectors) {
       vi_store(wave->minima[i] + vector * VI_LANES, vi_set(INFINITE_WORD));
   size_t vector = 0;
   for (size_t i = 0; i < visits.count; i++)
-    EACH_WANTED_BLOCK (wave, visits.items[i], position, lanes) {
+    EACH_WANTED_BLOCK(wave, visits.items[i], position, lanes) {
       size_t query = query_of(visits.items[i]);
       prefetch_ahead(wave, form.dims, visits, i, true);
       BlockValues sums;
       measure(wave, form, query, position, &sums);
-      Lanes present = unmasked(wave->request, vi_load(wave->tree.points.rows + position), (Lanes)lanes);
+      Lanes present =
+          unmasked(wave->request, vi_load(wave->tree.points.rows + position), (Lanes)lanes);
       int32_t *minima = wave->minima[query] + vector * VI_LANES;
       vi least = vi_min(vi_load(minima), vi_load_high_words((const int64_t *)&sums));
       vi_store(minima, vi_blend(present, vi_load(minima), least));
@@ -324,7 +325,8 @@ INLINE void append(Wave *wave, Visits *visits, vd some, Lanes chosen) {
 
 INLINE void append_children(Wave *wave, Visits *visits, Visit visit, vd sums, double fraction) {
   size_t query = query_of(visit);
-  vd children = vd_or(vd_load((const double *)links_of(wave, visit)), vd_set_bits(visit_by(query, 0)));
+  vd children =
+      vd_or(vd_load((const double *)links_of(wave, visit)), vd_set_bits(visit_by(query, 0)));
   append(wave, visits, children, vd_le(sums, vd_set(wave->members[query].bound * fraction)));
 }
 
@@ -355,7 +357,8 @@ INLINE Visits spread(Wave *wave, Form form, double fraction) {
     Visits below = {wave->lists[list], 0};
     for (size_t i = 0; i < visits.count; i++) {
       prefetch_ahead(wave, form.dims, visits, i, false);
-      append_children(wave, &below, visits.items[i], sums_for(wave, form, visits.items[i]), fraction);
+      append_children(wave, &below, visits.items[i], sums_for(wave, form, visits.items[i]),
+                      fraction);
     }
     visits = below;
   }
@@ -367,7 +370,7 @@ INLINE void gather(Wave *wave, Form form, Visits visits) {
     wave->members[i].least_word =
         (int32_t)(bits_of(fabs(wave->members[i].bound)) >> 32) + 64 - WORD_RANGE;
   for (size_t i = 0; i < visits.count; i++)
-    EACH_WANTED_BLOCK (wave, visits.items[i], position, lanes) {
+    EACH_WANTED_BLOCK(wave, visits.items[i], position, lanes) {
       size_t query = query_of(visits.items[i]);
       prefetch_ahead(wave, form.dims, visits, i, true);
       Member *member = &wave->members[query];
@@ -375,7 +378,8 @@ INLINE void gather(Wave *wave, Form form, Visits visits) {
       const int32_t *rows = wave->tree.points.rows + position;
       BlockValues sums;
       measure(wave, form, query, position, &sums);
-      Lanes chosen = unmasked(wave->request, vi_load(rows), (Lanes)lanes & at_most(sums, member->bound));
+      Lanes chosen =
+          unmasked(wave->request, vi_load(rows), (Lanes)lanes & at_most(sums, member->bound));
       PREFETCH(rows);
 
       uint32_t block = member->blocks;
@@ -526,8 +530,9 @@ OUTLINE bool report_equal_sums(const Wave *wave, size_t query) {
       size_t tag = (size_t)words[next + count] % TAGS;
       equal &= sums[tag] == sum;
       rows[count++] = points->rows[position_of(haul, tag)];
-    } while (next + count < member->count &&
-             (steps_are_too_fine(member) || words[next + count] - words[next + count - 1] < 2 * TAGS));
+    } while (
+        next + count < member->count &&
+        (steps_are_too_fine(member) || words[next + count] - words[next + count - 1] < 2 * TAGS));
     double distance = root_of(&request->metric, sum);
     if (!equal || distance > member->radius ||
         (sum < SMALLEST_ACCURATE_SUM && (next || !are_copies(wave, query, count))))
