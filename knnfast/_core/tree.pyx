@@ -1,6 +1,9 @@
 """Bindings of the KD-tree. tree.h explains its layout and each step."""
 
+from cpython.buffer cimport PyBUF_READ
+from cpython.memoryview cimport PyMemoryView_FromMemory
 from libc.stdint cimport SIZE_MAX, int32_t, intptr_t, uint8_t, uint16_t, uint64_t
+from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
 
 import numpy as np
@@ -98,7 +101,7 @@ cdef class Splitter:
     """Arranges the rows of ``source``. It can work in memory that a tree will later fill."""
 
     cdef CSplitter splitter
-    cdef object source, memory, borrowed, marks
+    cdef object source, memory, borrowed
     cdef readonly object rows
     cdef Region whole
 
@@ -120,8 +123,12 @@ cdef class Splitter:
         splitter.sketches[1] = <int32_t *>address(self.memory)
         splitter.rows[1] = splitter.sketches[1] + dims * splitter.stride
         if tree is not None:
-            self.marks = np.zeros(splitter.source.count + 1, np.uint16)
-            splitter.marks = address(self.marks)
+            splitter.marks = calloc(splitter.source.count + 1, sizeof(uint16_t))
+            if not splitter.marks:
+                raise MemoryError
+
+    def __dealloc__(self):
+        free(self.splitter.marks)
 
     def sketch(self, size_t start, size_t stop):
         with nogil:
@@ -205,7 +212,8 @@ cdef inline void copy_point(
 
 cdef size_t patience_for(const CTree *tree, size_t queries, size_t k) noexcept:
     """A few times the usual work, and a small part of the work of pruning the tree."""
-    cdef size_t growth = 1 << max(min(tree.points.dims, 16), 3) * 3 // 4 - 1
+    cdef int dims = min(tree.points.dims, <size_t>16)
+    cdef size_t growth = 1 << max(dims, 3) * 3 // 4 - 1
     return queries * (k + 5) * growth * tree.leaf_size // BLOCK + tree.points.count // 1024 + 64
 
 
@@ -220,8 +228,9 @@ cdef void lay_out(Hierarchy *hierarchy, size_t dims, memory):
 
 
 cdef object copy_of(memory):
-    copy = aligned(len(memory))[:len(memory)]
-    copy[:] = memory
+    cdef size_t size = len(memory[:])
+    copy = aligned(size)
+    memcpy(address(copy), address(memory), size)
     return copy
 
 
@@ -279,9 +288,12 @@ cdef class Tree:
 
     def fit(self, Splitter splitter not None):
         """Link a second hierarchy if the splits were uneven, unless it would take too much room."""
-        if not (<uint16_t *>splitter.splitter.marks)[self.tree.points.count]:
+        cdef char *marks = <char *>splitter.splitter.marks
+        cdef size_t size = self.tree.points.count * sizeof(uint16_t)
+        if not (<uint16_t *>(marks + size))[0]:
             return
-        marked = np.flatnonzero(splitter.marks[:-1] != 0)
+        view = PyMemoryView_FromMemory(marks, size, PyBUF_READ)
+        marked = np.flatnonzero(np.frombuffer(view, np.uint16) != 0)
         cdef const intptr_t *positions = <const intptr_t *>address(marked)
         cdef size_t count = len(marked), dims = self.tree.points.dims
         cdef Hierarchy fitted
