@@ -41,7 +41,7 @@ MODULES = {
     "selection": ["select_k/*", "sort/*"],
     "small": ["metric/points"],
     "sparse": ["sparse/*", *COLLECTOR],
-    "tree": ["tree/split", "tree/fill", "tree/search", "tree/wave", *COLLECTOR],
+    "tree": ["tree/split", "tree/fit", "tree/fill", "tree/search", "tree/wave", *COLLECTOR],
     "vote": [],
 }
 
