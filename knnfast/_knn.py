@@ -19,7 +19,7 @@ from knnfast._engines.protocol import Search
 from knnfast._engines.scan import ScanEngine, scan_can_check
 from knnfast._engines.settings import Settings
 from knnfast._parts.mapped import fill_from_matrix, rows_a_part
-from knnfast._parts.masked import fill_from_shown, shown_part
+from knnfast._parts.masked import fill_from_shown, rows_of_matrix, shown_part
 from knnfast._parts.nearest import fill_nearest, room_for_neighbors
 from knnfast._parts.part import Part
 from knnfast._results import Neighbors
@@ -100,7 +100,8 @@ def _fill_from_points(
             fill_nearest(found, [Part(scan)], search)
             return
     points = settings.points(matrix, "data")
-    if shown := shown_part(points.__getitem__, search, found):
-        fill_from_shown(found, shown, points.__getitem__, search)
+    points_of = rows_of_matrix(points)
+    if shown := shown_part(points_of, search, found, is_indexed=False):
+        fill_from_shown(found, shown, points_of, search)
     else:
         fill_nearest(found, [Part(settings.build(points, queries=queries, k=k))], search)

@@ -232,8 +232,7 @@ def _points_at(engine: Engine, rows: Rows) -> Points:
     return engine.points(wanted)
 
 
-def tree_of(engine: Engine) -> TreeEngine:
-    """The tree of an engine that ``auto`` chose for an index, which is built if need be."""
+def tree_of(engine: Engine, metric: Metric) -> TreeEngine:
+    """A tree of an engine's points: the one that it is or holds, if there is one."""
     tree = engine.built("kd_tree") if isinstance(engine, AutoEngine) else engine
-    assert isinstance(tree, TreeEngine)
-    return tree
+    return tree if isinstance(tree, TreeEngine) else TreeEngine(engine.points(), metric, workers=1)

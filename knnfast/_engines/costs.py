@@ -41,6 +41,7 @@ ROWS_A_LEAF = 16
 COST_OF_CELLS, GAIN_FROM_CELLS = 4, 8
 SECONDS_A_CALL = 5e-6  # of an engine, whatever its queries
 
+MOST_SHOWN_VALUES = 2**22  # that a search may copy to be rid of a mask that shows many rows
 # Asking one more segment about a query costs as much as indexing this many points, or more.
 POINTS_A_QUERY = 2
 # The share of a search's time that is put down to passing over removed points.
@@ -192,9 +193,16 @@ def _as_if_unrotated(filled: float, dims: int) -> float:
     return filled + math.log2(dims / filled)
 
 
-def worth_indexing_shown(mask: NDArray[np.bool_], queries: int) -> bool:
-    """Whether passing over the hidden rows would take longer than indexing the others."""
-    return bool(queries >= 64 and np.count_nonzero(mask) < min(len(mask) / 8, 30 * queries))
+def worth_indexing_shown(
+    mask: NDArray[np.bool_], dims: int, queries: int, is_indexed: bool
+) -> bool:
+    """Whether the hidden rows would cost more than copying and indexing the others."""
+    if is_indexed and queries < 64:
+        return False
+    shown = int(np.count_nonzero(mask))
+    if not is_indexed and shown * (dims + 1) < MOST_SHOWN_VALUES:
+        return shown < len(mask) * (0.7 if queries >= QUERIES_WORTH_CODES else 0.25)
+    return queries >= 64 and shown < min(len(mask) / 8, 30 * queries)
 
 
 def worth_merging(rows: int, extra_parts: int, queries: int) -> bool:

@@ -48,7 +48,7 @@ def _histogram(
 ) -> NDArray[Any]:
     symmetric = own is other and (not weights or np.array_equal(*weights))
     of_queries, of_rows = weights or (None, None)
-    searched = tree_of(other)
+    searched = tree_of(other, metric)
     bins = Histogram(searched.tree, metric, radii, of_queries, of_rows, each_pair_once=symmetric)
     batch = searched.batch(Search(metric, None if symmetric else own, workers=1))
     run_chunks(partial(bins.fill, batch), len(batch), 1, TreeStream.seconds, TreeStream.step)

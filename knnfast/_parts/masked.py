@@ -17,10 +17,21 @@ from knnfast._results import Neighbors
 PointsOf = Callable[[slice | NDArray[np.bool_]], Points]
 
 
-def shown_part(points_of: PointsOf, search: Search, found: Neighbors) -> Part | None:
-    """The rows that the search's mask shows, if it is quicker to index them first."""
+def rows_of_matrix(points: Points) -> PointsOf:
+    """Picking by numbers takes half the time of picking by a mask."""
+    if not isinstance(points, np.ndarray):
+        return points.__getitem__
+    return lambda rows: points[rows] if isinstance(rows, slice) else points.take(*rows.nonzero(), 0)
+
+
+def shown_part(
+    points_of: PointsOf, search: Search, found: Neighbors, *, is_indexed: bool = True
+) -> Part | None:
+    """The rows that the search's mask shows, if it is quicker to index them alone."""
     queries, k = found.indices.shape
-    if search.mask is None or not worth_indexing_shown(search.mask, queries):
+    if search.mask is None:
+        return None
+    if not worth_indexing_shown(search.mask, search.metric.dims, queries, is_indexed):
         return None
     mask = search.mask.copy()  # it is read more than once, and must hold still
     points = points_of(mask)

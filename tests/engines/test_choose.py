@@ -118,3 +118,11 @@ def test_queries_from_new_groups_get_a_scan():
     for _ in range(3):
         engine.nearest(Search(metric, noise(1000, 64)[400:]), room_for_neighbors(600, 10))
     assert set(engine._engines) == {"brute", "kd_tree"}
+
+
+def test_pairs_are_counted_whatever_engine_was_chosen():
+    rng = np.random.default_rng(0)
+    data = np.zeros((1100, 1000))
+    data[np.arange(1100), rng.integers(0, 1000, 1100)] = 1
+    counts = knnfast.KDTree(data).count_neighbors(knnfast.KDTree(data[:3]), [0.5, 2])
+    assert counts.tolist() == [(data @ data[:3].T).sum(), 3300]
