@@ -8,8 +8,8 @@
 // weights V. Then
 //     a.x = a.centre + t (low sum(V) + step V.X) + t V.f + e.y,
 // where the tile gives V.X, and by Cauchy-Schwarz the last two terms are no less than
-// -(|a| + |e|) |f| - |e| |y|. Rows are in order of falling |y|, so each stripe's frame fits it, and
-// a query stops at the first stripe where a.centre - |a| |y| is beyond its bound.
+// -(|a| + |e|) |f| - |e| |y|. Rows are in order of roughly falling |y|, so each stripe's frame fits
+// it, and a query stops at the first stripe where a.centre - |a| |y| is beyond its bound.
 //
 // NAN_EUCLIDEAN. A value x has the code u = gain (x - centre), clamped to [-mid, mid] and rounded,
 // or 0 if it is missing. A query's codes are v, and it has m values. Rounding moves a gap by at

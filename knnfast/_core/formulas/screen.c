@@ -1,8 +1,12 @@
 // Going through the stripes by their codes. codes.h proves which rows may be passed over.
 //
-// The rows that pass wait in a list. Most rows that pass early are beaten later, so where a score
-// gives a floor under the distance, a review measures only the k most promising, which tightens the
-// bound, and then drops the rows whose floors are beyond it.
+// The rows that pass wait in a list. Most that pass early are beaten later, so inner products are
+// measured as late as can be. Each waiting row has a proved *floor* under its distance and a
+// *ceiling* over it, and a row whose floor is above the k-th ceiling is dropped. Errors are seldom
+// near their proved size, so the first attempt lowers the ceilings. If fewer than k rows are then
+// under the k-th, the query starts again with proved ones.
+#include <float.h>
+
 #include "formulas/search.h"
 
 // Covers the roundings of the lengths and products in a proof.
@@ -11,31 +15,44 @@
 // With more passes than this, a stripe is measured whole, together with other such queries.
 enum { CROWD = STRIPE / 4 };
 
+// A first attempt's ceilings allow for this many times the error of unrelated roundings.
+#define USUAL_ERRORS 2.5
+
 // A query that is going through the stripes.
 typedef struct {
   Collector *collector;
-  int32_t *rows;  // those that wait
-  double *floors; // under their distances, less `offset`
-  size_t waiting;
-  double offset;           // INNER_PRODUCT: a.centre; NAN_EUCLIDEAN: what the scores leave out
-  double base, slope;      // in this stripe, a floor is base + slope * score
+  int32_t *rows;             // those that wait
+  double *floors, *ceilings; // less `offset`
+  size_t waiting, review_at;
+  double weighted_for; // NAN_EUCLIDEAN: the bound that the weights suit
+
+  // INNER_PRODUCT
+  double offset;           // a.centre
+  double kth_ceiling;      // less `offset`
   double length, error;    // |a| and |e|
   double unit, weight_sum; // t and sum(V)
-  double weighted_for;     // NAN_EUCLIDEAN: the bound that the weights suit
+  double base, slope;      // in this stripe, a floor is base + slope * score...
+  double height;           // ...and a ceiling is this much more
 } Member;
 
 typedef struct {
   Gauge *gauge;
   const FormulaCodes *codes;
-  size_t count, review_at, stride;
+  size_t active, most_waiting, stride;
+  double caution; // the share of the proved error that ceilings allow for
   double centre_length;
   Member members[MOST_TOGETHER];
   int32_t limits[MOST_TOGETHER];
   int32_t *weights; // [member][stride]
-  int32_t *words, *chosen;
+  int32_t *words;
   StripeLanes passed[MOST_TILE_QUERIES];
   int32_t scores[MOST_TILE_QUERIES * STRIPE];
 } Screen;
+
+// No row with a higher floor is wanted.
+INLINE double highest_floor(const Member *member) {
+  return LESSER(member->collector->bound - member->offset, member->kth_ceiling);
+}
 
 INLINE uint8_t *weights_of(const Screen *screen, size_t member) {
   return (uint8_t *)(screen->weights + member * screen->stride);
@@ -77,19 +94,20 @@ INLINE bool aim_at_products(Screen *screen, size_t number, const Spread *stripe)
   Member *member = &screen->members[number];
   if (RARELY(!(member->length < LONGEST_CODED))) {
     screen->limits[number] = INT32_MAX;
-    member->base = -INFINITY;
+    member->base = -DBL_MAX, member->height = INFINITY;
     return true;
   }
   double reach = stripe->reach * SLACK + SHORTEST_CODED;
   // The distance, a.centre, y, e and f have up to a rounding for each axis.
   double rounding = (double)(screen->codes->data.dims + 8) * 0x1p-46 * member->length *
                     (screen->centre_length + reach);
-  double bound = member->collector->bound - member->offset;
+  double bound = highest_floor(member);
   if (-member->length * reach - rounding > bound)
     return false;
   double doubt = (member->length + member->error) * (stripe->error * SLACK + SHORTEST_CODED) +
                  member->error * reach + rounding;
   member->base = member->unit * stripe->low * member->weight_sum - doubt;
+  member->height = doubt * (1 + screen->caution);
   member->slope = member->unit * step_of(screen->codes->tile, stripe);
   screen->limits[number] = limit_for((bound - member->base) / member->slope);
   return true;
@@ -128,59 +146,53 @@ static void weigh_for_missing(Screen *screen, size_t number) {
   screen->limits[number] = bound < 0 ? INT32_MIN : limit_for(doubled / 2);
 }
 
-// Keeps the rows whose floors are within the bound.
-static void drop_beyond_bound(Member *member) {
-  double bound = member->collector->bound - member->offset;
-  size_t count = member->waiting, kept = 0;
-  for (size_t i = 0; i < count; i += BLOCK) {
-    BlockValues floors = load_block_values(member->floors + i);
-    Lanes lanes = at_most(floors, bound) & first_lanes(count - i);
-    vi_store_chosen(member->rows + kept, vi_load(member->rows + i), lanes);
-    store_chosen_values(member->floors + kept, floors, lanes);
-    kept += count_bits(lanes);
-  }
-  member->waiting = kept;
+INLINE void append_waiting(Member *member, vi rows, BlockValues floors, BlockValues ceilings,
+                           Lanes lanes) {
+  vi_store_chosen(member->rows + member->waiting, rows, lanes);
+  store_chosen_values(member->floors + member->waiting, floors, lanes);
+  store_chosen_values(member->ceilings + member->waiting, ceilings, lanes);
+  member->waiting += count_bits(lanes);
 }
 
-INLINE void measure_and_tighten(Screen *screen, Collector *collector, const int32_t *rows,
-                                size_t count) {
-  measure_listed(screen->gauge, collector, rows, count);
+// Lowers the k-th ceiling, and drops the rows that it rules out.
+static void drop_beaten(Screen *screen, Member *member) {
+  size_t count = member->waiting, k = member->collector->wanted;
+  if (count >= k) {
+    for (size_t i = 0; i < count; i += VI_LANES) { // high words, in the order of their values
+      vi high = vi_load_high_words((const int64_t *)member->ceilings + i);
+      vi_store(screen->words + i, vi_xor(high, vi_shift_right(vi_signs(high), 1)));
+    }
+    int32_t word = select_word(screen->words, count, k - 1, screen->words);
+    double ceiling = double_of((uint64_t)(word < 0 ? word ^ INT32_MAX : word + 1) << 32);
+    member->kth_ceiling = LESSER(ceiling, member->kth_ceiling); // infinity became NaN, and loses
+  }
+  double highest = highest_floor(member);
+  member->waiting = 0;
+  for (size_t i = 0; i < count; i += BLOCK) {
+    BlockValues floors = load_block_values(member->floors + i);
+    append_waiting(member, vi_load(member->rows + i), floors,
+                   load_block_values(member->ceilings + i),
+                   at_most(floors, highest) & first_lanes(count - i));
+  }
+}
+
+static void measure_waiting(Screen *screen, Member *member) {
+  Collector *collector = member->collector;
+  measure_listed(screen->gauge, collector, member->rows, member->waiting);
+  member->waiting = 0;
   if (collector->request->goal == NEAREST && collector->count >= collector->wanted)
     collector_cut(collector);
 }
 
-static void measure_most_promising(Screen *screen, Member *member, size_t how_many) {
-  size_t count = member->waiting, chosen = 0;
-  int32_t *words = screen->words;
-  for (size_t i = 0; i < count; i += VI_LANES) {
-    vi high = vi_load_high_words((const int64_t *)member->floors + i);
-    vi_store(words + i, vi_xor(high, vi_shift_right(vi_signs(high), 1)));
-  }
-  vi last = vi_set(select_word(words, count, how_many - 1, screen->chosen));
-  for (size_t i = 0; i < count; i += VI_LANES) {
-    Lanes lanes = vi_le(vi_load(words + i), last) & first_lanes(count - i);
-    vi_store_chosen(screen->chosen + chosen, vi_load(member->rows + i), lanes);
-    chosen += count_bits(lanes);
-    for (; lanes; lanes &= lanes - 1)
-      member->floors[i + lowest_bit(lanes)] = NAN; // which no bound keeps
-  }
-  measure_and_tighten(screen, member->collector, screen->chosen, chosen);
-  drop_beyond_bound(member);
-}
+INLINE bool has_ceilings(const Screen *screen) { return screen->caution > 0; }
 
-// Leaves no more than `most` rows waiting.
-static void review(Screen *screen, Member *member, size_t most) {
-  Collector *collector = member->collector;
-  if (screen->codes->kind == INNER_PRODUCT && collector->request->goal == NEAREST) {
-    drop_beyond_bound(member);
-    size_t promising = round_up(collector->wanted, BLOCK);
-    if (member->waiting > promising)
-      measure_most_promising(screen, member, promising);
-  }
-  if (member->waiting > most) {
-    measure_and_tighten(screen, collector, member->rows, member->waiting);
-    member->waiting = 0;
-  }
+static void review(Screen *screen, Member *member) {
+  if (has_ceilings(screen))
+    drop_beaten(screen, member);
+  if (member->waiting > screen->most_waiting / 2)
+    measure_waiting(screen, member);
+  member->review_at = LESSER(member->waiting * 3 / 2 + BLOCK / 2, screen->most_waiting);
+  member->review_at = has_ceilings(screen) ? member->review_at : screen->most_waiting;
 }
 
 // Lists the rows that passed, and returns true; or false if they are a crowd.
@@ -197,9 +209,8 @@ INLINE bool list_passed(Screen *screen, Member *member, const StripeLanes *passe
   if (count_bits(busy) * BLOCK > CROWD)
     for (size_t block = 0; block < blocks; block++)
       count += count_bits(passed->block[block]);
-  bool has_floors = codes->kind == INNER_PRODUCT;
-  bool seeks_a_bound = has_floors && start == 0 && collector->request->goal == NEAREST;
-  if (count > CROWD && !seeks_a_bound)
+  if (count > CROWD + 2 * collector->wanted * has_ceilings(screen) &&
+      (start || !has_ceilings(screen)))
     return false;
   for (; busy; busy &= busy - 1) {
     size_t block = (size_t)lowest_bit(busy), position = start + block * BLOCK;
@@ -207,28 +218,30 @@ INLINE bool list_passed(Screen *screen, Member *member, const StripeLanes *passe
     Lanes lanes = passed->block[block] & first_lanes(stop - position);
     if (collector->filtered)
       lanes = admitted(collector, rows, lanes);
-    vi_store_chosen(member->rows + member->waiting, rows, lanes);
-    double *floors = member->floors + member->waiting;
-    member->waiting += count_bits(lanes);
-    for (; has_floors && lanes; lanes &= lanes - 1)
-      *floors++ = member->base + member->slope * scores[block * BLOCK + lowest_bit(lanes)];
+    double floors[BLOCK], ceilings[BLOCK], base = member->base, slope = member->slope;
+    for (size_t lane = 0; lane < BLOCK; lane++) {
+      floors[lane] = base + slope * scores[block * BLOCK + lane];
+      ceilings[lane] = floors[lane] + member->height;
+    }
+    append_waiting(member, rows, load_block_values(floors), load_block_values(ceilings), lanes);
   }
-  if (member->waiting >= screen->review_at)
-    review(screen, member, screen->review_at / 2);
+  if (member->waiting >= member->review_at)
+    review(screen, member);
   return true;
 }
 
-// Sets the limits for a stripe. Members that are done leave, and the last takes their place.
+// Sets the limits for a stripe. A member that is done trades places with the last active one.
 static void aim(Screen *screen, size_t stripe) {
-  for (size_t i = screen->count; i--;) {
+  for (size_t i = screen->active; i--;) {
     Member *member = &screen->members[i];
     if (screen->codes->kind == NAN_EUCLIDEAN) {
       if (member->weighted_for != member->collector->bound)
         weigh_for_missing(screen, i);
     } else if (!aim_at_products(screen, i, &screen->codes->stripes[stripe])) {
-      review(screen, member, 0);
-      size_t last = --screen->count;
+      size_t last = --screen->active;
+      Member done = *member;
       *member = screen->members[last];
+      screen->members[last] = done;
       screen->limits[i] = screen->limits[last];
       memmove(weights_of(screen, i), weights_of(screen, last), screen->stride * sizeof(int32_t));
     }
@@ -248,8 +261,8 @@ static void screen_stripe(Screen *screen, size_t start, size_t stop) {
   };
   Collector *crowded[MOST_TOGETHER];
   size_t crowds = 0;
-  for (size_t first = 0; first < screen->count; first += work.count) {
-    work.count = LESSER(screen->count - first, codes->tile->queries);
+  for (size_t first = 0; first < screen->active; first += work.count) {
+    work.count = LESSER(screen->active - first, codes->tile->queries);
     work.queries = screen->weights + first * screen->stride;
     work.limits = screen->limits + first;
     codes->tile->score(&work);
@@ -263,37 +276,85 @@ static void screen_stripe(Screen *screen, size_t start, size_t stop) {
     measure_span(screen->gauge, crowded, crowds, codes->order, start, stop);
 }
 
+// The rows that are measured first, and that gathering would not fetch ahead.
+INLINE void prefetch_waiting(const Points *data, const Member *member) {
+  size_t size = data->dims * dtype_size(data->dtype);
+  for (size_t i = 0; i < LESSER(member->waiting, rows_ahead(data)); i++)
+    prefetch_bytes((const char *)data->values + (size_t)member->rows[i] * size,
+                   LESSER(size, ROW_BYTES_AHEAD / VD_LANES));
+}
+
+// Whether k rows proved to be under the ceiling by which others were dropped.
+static bool is_confirmed(const Member *member) {
+  const Collector *collector = member->collector;
+  size_t under = 0;
+  for (size_t i = 0; i < collector->count; i++)
+    under += collector->keys[i] - member->offset <= member->kth_ceiling;
+  return under >= collector->wanted || collector->radius - member->offset <= member->kth_ceiling;
+}
+
+// Returns how many queries must start again. Their members are left first.
+static size_t attempt(Screen *screen, size_t count) {
+  const FormulaCodes *codes = screen->codes;
+  for (size_t i = 0; i < count; i++) {
+    Member *member = &screen->members[i];
+    member->weighted_for = NAN, member->kth_ceiling = INFINITY;
+    if (codes->kind == INNER_PRODUCT)
+      weigh_for_products(screen, i);
+  }
+  screen->active = count;
+  for (size_t start = 0; start < codes->data.count && screen->active; start += STRIPE) {
+    aim(screen, start / STRIPE);
+    screen_stripe(screen, start, LESSER(start + STRIPE, codes->data.count));
+  }
+  for (size_t i = 0; i < count && has_ceilings(screen); i++)
+    drop_beaten(screen, &screen->members[i]);
+  size_t failed = 0;
+  for (size_t i = 0; i < count; i++) {
+    prefetch_waiting(&codes->data, &screen->members[LESSER(i + 1, count - 1)]);
+    Member *member = &screen->members[i];
+    measure_waiting(screen, member);
+    if (!is_confirmed(member))
+      screen->members[failed++] = *member;
+  }
+  return failed;
+}
+
 Status screen_all(Gauge *gauge, const FormulaCodes *codes, Collector *const *collectors,
                   size_t count) {
-  size_t dims = codes->data.dims, rows = codes->data.count, stride = query_stride(codes->words);
-  size_t review_at = codes->kind == INNER_PRODUCT ? 6 * collectors[0]->wanted + 4 * BLOCK : BLOCK;
-  size_t room = round_up(review_at + STRIPE + BLOCK, BLOCK);
+  size_t dims = codes->data.dims, stride = query_stride(codes->words);
+  bool ceilings = codes->kind == INNER_PRODUCT && collectors[0]->request->goal == NEAREST;
+  size_t most_waiting = ceilings ? 8 * collectors[0]->wanted + STRIPE / 2 : BLOCK;
+  size_t room = round_up(most_waiting + STRIPE + BLOCK, BLOCK);
   size_t weights = (count + MOST_TILE_QUERIES) * stride;
-  Screen *screen = malloc(sizeof *screen + count * room * sizeof(double) +
-                          ((count + 2) * room + weights) * sizeof(int32_t));
+  Screen *screen = malloc(sizeof *screen + 2 * count * room * sizeof(double) +
+                          ((count + 1) * room + weights) * sizeof(int32_t));
   if (!screen)
     return OUT_OF_MEMORY;
   double *floors = (double *)(screen + 1), squares = 0;
   for (size_t axis = 0; axis < dims; axis++)
     squares += codes->centre[axis] * codes->centre[axis];
   screen->gauge = gauge, screen->codes = codes, screen->centre_length = sqrt(squares);
-  screen->count = count, screen->review_at = review_at, screen->stride = stride;
-  screen->words = (int32_t *)(floors + count * room);
-  screen->chosen = screen->words + room;
-  screen->weights = memset(screen->chosen + room, 0, weights * sizeof(int32_t));
+  screen->most_waiting = most_waiting, screen->stride = stride;
+  screen->caution = ceilings ? LESSER(USUAL_ERRORS / sqrt((double)dims), 1) : 0;
+  screen->words = (int32_t *)(floors + 2 * count * room);
+  screen->weights = memset(screen->words + room, 0, weights * sizeof(int32_t));
   memset(screen->passed, 0, sizeof screen->passed);
-  for (size_t i = 0; i < count; i++) {
-    int32_t *listed = screen->weights + weights + i * room;
-    screen->members[i] = (Member){collectors[i], listed, floors + i * room, .weighted_for = NAN};
-    if (codes->kind == INNER_PRODUCT)
-      weigh_for_products(screen, i);
+  for (size_t i = 0; i < count; i++, floors += 2 * room)
+    screen->members[i] =
+        (Member){collectors[i], screen->weights + weights + i * room, floors, floors + room};
+
+  Status status = SUCCESS;
+  size_t failed = attempt(screen, count);
+  for (size_t i = 0; i < failed && status == SUCCESS; i++) {
+    Collector *collector = screen->members[i].collector;
+    status = collector_begin(collector, collector->query, collector->slot);
+    screen->members[i].review_at = 0;
   }
-  for (size_t start = 0; start < rows && screen->count; start += STRIPE) {
-    aim(screen, start / STRIPE);
-    screen_stripe(screen, start, LESSER(start + STRIPE, rows));
+  if (failed && status == SUCCESS) {
+    screen->caution = 1;
+    attempt(screen, failed);
   }
-  for (size_t i = 0; i < screen->count; i++)
-    review(screen, &screen->members[i], 0);
   free(screen);
-  return SUCCESS;
+  return status;
 }

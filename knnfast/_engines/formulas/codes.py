@@ -50,7 +50,7 @@ def _for_products(points: Points, formula: Formula, workers: int | None) -> Code
     run_chunks(work, len(points), workers, seconds_to_code(1, points.shape[1]) / 2)
     if not reach.max() < CODED_LENGTH_LIMIT:
         return None
-    order, starts = _roughly_falling(reach), np.arange(0, len(points), STRIPE_SIZE)
+    order, starts = _roughly_falling(reach, np.maximum(high, -low)), np.arange(0, len(points), STRIPE_SIZE)
     stripes = np.zeros((len(starts), 4))
     stripes[::-1, 0] = np.maximum.accumulate(np.maximum.reduceat(reach[order], starts)[::-1])
     stripes[:, 1] = np.minimum.reduceat(low[order], starts)
@@ -58,9 +58,12 @@ def _for_products(points: Points, formula: Formula, workers: int | None) -> Code
     return Codes(formula, points, centre, order=order, stripes=stripes)
 
 
-def _roughly_falling(lengths: Points) -> Points:
-    """By their exponents and five more bits. Equal rows stay in order, which suits the cache."""
-    return np.argsort(~(lengths.view(np.uint64) >> np.uint64(47)).astype(np.uint16), kind="stable")
+def _roughly_falling(lengths: Points, largest: Points) -> Points:
+    """By an eighth of an octave of length, and then by the largest value, which sets the step."""
+    coarse = lengths.view(np.int64) >> 49
+    peaks = (largest.view(np.int64) >> 48) - 2 * coarse  # sixteenths of an octave, up to 1
+    keys = np.minimum(coarse.max() - coarse, 2**10 - 1) << 6 | np.clip(1 - peaks, 0, 2**6 - 1)
+    return np.argsort(keys.astype(np.uint16), kind="stable")
 
 
 def _for_missing(points: Points, formula: Formula, workers: int | None) -> Codes:
