@@ -1,6 +1,6 @@
+# cython: boundscheck=False, wraparound=False, cdivision=True
 """Bindings of groups, components and the spanning tree. The headers in graph/ explain them."""
 
-cimport cython
 from libc.stdint cimport int32_t, int64_t, intptr_t, uint8_t, uint16_t
 
 import numpy as np
@@ -37,6 +37,7 @@ cdef extern from "graph/components.h" nogil:
         double *totals
         intptr_t *labels
 
+    int32_t lowest_of(int32_t *, int32_t)
     bint join(int32_t *, int32_t, int32_t)
     size_t room_for_children(const CTree *)
     int height_of(const CTree *)
@@ -46,6 +47,9 @@ cdef extern from "graph/components.h" nogil:
 
 
 cdef extern from "graph/forest.h" nogil:
+    enum:
+        MOST_SEEDS
+
     ctypedef struct Edge:
         pass
 
@@ -56,6 +60,7 @@ cdef extern from "graph/forest.h" nogil:
         const int32_t *positions
         const double *cores
         uint16_t *shown
+        bint takes_all
         int32_t *groups
         double *seed_lengths
         int32_t *seed_ends
@@ -81,7 +86,7 @@ cdef extern from "graph/forest.h" nogil:
 
     bint is_needy(const CForest *, size_t)
     void start_round(const CForest *)
-    void (*hide_copies_on(int))(const CForest *, const Points *, const Nearest *) noexcept
+    void (*hide_copies_on(int))(CForest *, const Points *, const Nearest *) noexcept
     void (*sow_seeds_on(int))(const CForest *, const Nearest *, size_t, size_t) noexcept
     void (*offer_seeds_on(int))(const CForest *, size_t, size_t) noexcept
     Status (*search_for_needy_on(int))(const CForest *, const CSurvey *, size_t *, size_t) noexcept
@@ -164,8 +169,6 @@ cdef class Components(Groups):
         super().__init__(count, metric, tree, mask)
         self.sweep.radius, self.sweep.parents = radius, self.parents
 
-    @cython.boundscheck(False)
-    @cython.wraparound(False)
     def join(self, const intptr_t[:] some, const intptr_t[:] others):
         """Join rows pair by pair. Only without a tree."""
         cdef Py_ssize_t i
@@ -249,6 +252,7 @@ cdef class Forest(Groups):
 
     def __init__(self, size_t count, metric, tree, cores, size_t width):
         super().__init__(count, metric, tree)
+        assert 0 < width <= MOST_SEEDS
         cdef CForest *forest = &self.forest
         cdef size_t room = count + BLOCK, position
         if cores is not None:
@@ -262,9 +266,10 @@ cdef class Forest(Groups):
         forest.shown, forest.groups = self.shown, <int32_t *>self.survey.groups
         forest.seed_lengths = <double *>self.keep(np.empty((count, width)))
         forest.seed_ends = <int32_t *>self.keep(np.empty((count, width), np.int32))
-        forest.heads = <uint8_t *>self.keep(np.empty(count, np.uint8))
+        forest.heads = <uint8_t *>self.keep(np.full(room, width, np.uint8))
         forest.floor_lengths = <double *>self.keep(np.zeros(room))
         forest.floor_rows = <int32_t *>self.keep(np.empty(count, np.int32))
+        forest.takes_all = True
         forest.largest = NO_GROUP  # a copy must take its edge
         forest.sizes, forest.parents = <int32_t *>address(self.sizes), self.parents
         forest.least = <Edge *>self.keep(np.empty(count * sizeof(Edge), np.uint8))
@@ -325,25 +330,41 @@ cdef class Forest(Groups):
         return pairs, self.lengths[:self.forest.taken]
 
 
-@cython.boundscheck(False)
-@cython.wraparound(False)
-def point_away_from_first_row(intptr_t[:, ::1] pairs):
-    """Turn each edge of a spanning tree so that it starts at the end nearer to row 0."""
+cdef int32_t[::1] steps_to_first_row(const intptr_t[:, ::1] pairs):
+    """Each row's neighbour on the way to row 0. Peeling off leaves finds them without a graph."""
     cdef Py_ssize_t edges = len(pairs), i, row
     cdef int32_t[::1] degrees = np.zeros(edges + 1, np.int32)
-    # The xor of a row's neighbours. Once its children are peeled off, that is its parent.
-    cdef int32_t[::1] parents = np.zeros(edges + 1, np.int32)
+    cdef int32_t[::1] steps = np.zeros(edges + 1, np.int32)  # the xor of the neighbours left
     with nogil:
         for i in range(2 * edges):
             degrees[pairs[i // 2, i % 2]] += 1
-            parents[pairs[i // 2, i % 2]] ^= <int32_t>pairs[i // 2, 1 - i % 2]
+            steps[pairs[i // 2, i % 2]] ^= <int32_t>pairs[i // 2, 1 - i % 2]
         for i in range(1, edges + 1):
             row = i
             while row and degrees[row] == 1:
                 degrees[row] = 0
-                degrees[parents[row]] -= 1
-                parents[parents[row]] ^= <int32_t>row
-                row = parents[row]
-        for i in range(edges):
-            if pairs[i, 0] and parents[pairs[i, 0]] == pairs[i, 1]:
-                pairs[i, 0], pairs[i, 1] = pairs[i, 1], pairs[i, 0]
+                degrees[steps[row]] -= 1
+                steps[steps[row]] ^= <int32_t>row
+                row = steps[row]
+    return steps
+
+
+def fill_linkage(
+    const intptr_t[:, ::1] pairs, intptr_t[:] lefts, intptr_t[:] rights, intptr_t[:] sizes
+):
+    """Edge i makes node ``rows + i`` of two lower ones. The left is on the side of row 0."""
+    cdef Py_ssize_t rows = len(pairs) + 1, i
+    cdef int32_t[::1] steps = steps_to_first_row(pairs)
+    cdef int32_t[::1] parents = np.arange(rows, dtype=np.int32)
+    cdef intptr_t[::1] nodes = np.arange(rows)  # of each group, at its lowest row
+    cdef int32_t[::1] counts = np.ones(rows, np.int32)
+    cdef int32_t left, right, lowest
+    cdef bint turned
+    with nogil:
+        for i in range(rows - 1):
+            turned = steps[pairs[i, 0]] == pairs[i, 1]
+            left = lowest_of(&parents[0], <int32_t>pairs[i, <int>turned])
+            right = lowest_of(&parents[0], <int32_t>pairs[i, 1 - turned])
+            lefts[i], rights[i], sizes[i] = nodes[left], nodes[right], counts[left] + counts[right]
+            lowest = parents[max(left, right)] = min(left, right)
+            nodes[lowest], counts[lowest] = rows + i, <int32_t>sizes[i]

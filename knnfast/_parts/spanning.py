@@ -19,6 +19,8 @@ from knnfast._results import Edges, Neighbors
 
 # Seeds for each row. A tree searches again at little cost, and a scan at full cost.
 TREE_SEEDS, SEEDS = 6, 16
+# Up to this many columns, a tree finds the far edges between clusters sooner than a scan does.
+MOST_WALKED_DIMS = 14
 # The nearest rows that are held for every row at once. Core distances past them come in blocks.
 MOST_NEAREST = 32
 # A row of a group up to this size looks past all its fellows. A larger group is hidden by a mask.
@@ -43,7 +45,7 @@ def spanning_tree(engine: Engine, search: Search, min_samples: int = 1, alpha: f
     search = search._replace(radii=math.inf if may_fall_apart else sys.float_info.max)
     walks, forest = _sown(engine, search, min_samples, alpha)
     while (taken := forest.taken) < count - 1:
-        _offer(forest, count)
+        _offer(forest)
         if walks:
             run_chunks(forest.search, forest.blocks, search.workers, SECONDS_A_BLOCK)
         else:
@@ -58,8 +60,8 @@ def spanning_tree(engine: Engine, search: Search, min_samples: int = 1, alpha: f
 
 def _sown(engine: Engine, search: Search, min_samples: int, alpha: float) -> tuple[bool, Forest]:
     """Whether the forest has a tree to walk, and the forest with its first seeds."""
-    count, tree = len(engine), tree_to_walk(engine, search)
-    width = SEEDS if tree is None else TREE_SEEDS
+    count, tree = len(engine), tree_to_walk(engine, search, MOST_WALKED_DIMS)
+    width = TREE_SEEDS if engine.algorithm == "kd_tree" and tree is not None else SEEDS
     # One row past the core distance shows that no other ties with it.
     k = min(max(width, min_samples if min_samples <= MOST_NEAREST else 0), count - 1)
     found = nearest.fill_nearest(nearest.room_for_neighbors(count, k), [Part(engine)], search)
@@ -80,8 +82,8 @@ def _cores(engine: Engine, search: Search, min_samples: int, found: Neighbors) -
     return cores
 
 
-def _offer(forest: Forest, count: int) -> None:
-    run_chunks(forest.offer, count, workers=1, seconds=SECONDS_A_SEED)
+def _offer(forest: Forest) -> None:
+    run_chunks(forest.offer, forest.blocks, workers=1, seconds=SECONDS_A_BLOCK)
 
 
 def _sow_the_needy(forest: Forest, engine: Engine, search: Search) -> None:
@@ -99,7 +101,7 @@ def _sow_the_needy(forest: Forest, engine: Engine, search: Search) -> None:
         for group in np.unique(groups[needy & (sizes > LARGEST_SMALL_GROUP)]):
             others = groups != group
             _sow(forest, engine, search._replace(mask=others), needy & ~others, wanted)
-        _offer(forest, count)
+        _offer(forest)
         wanted *= 4
 
 

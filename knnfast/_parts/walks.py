@@ -17,16 +17,19 @@ from knnfast._parts.part import slabs
 Consumer = Callable[[Rows, Rows], None]
 
 
-def tree_to_walk(engine: Engine, search: Search) -> Tree | None:
-    """A tree of the engine's points whose sums give all their distances, if a tree suits them."""
-    metric = search.metric
-    if metric.definition.engine or engine.algorithm != "kd_tree" or not len(engine):
+def tree_to_walk(engine: Engine, search: Search, most_dims: int = 0) -> Tree | None:
+    """A tree whose sums give all the distances, if the engine is one or has so few columns."""
+    metric, definition = search.metric, search.metric.definition
+    if definition.engine or "kd_tree" not in definition.engines or not len(engine):
         return None
-    if engine.arranged is None and metric.definition.directions:  # it guards against zero vectors
-        points = engine.points()
-        if zero_rows(points) is None:
-            return TreeEngine(points, metric, workers=search.workers).arranged
-    return engine.arranged
+    if engine.arranged is not None or (engine.algorithm != "kd_tree" and metric.dims > most_dims):
+        return engine.arranged
+    points = engine.points()
+    if not isinstance(points, np.ndarray):
+        return None
+    if definition.directions and zero_rows(points) is not None:
+        return None  # a zero vector has no place on the sphere
+    return TreeEngine(points, metric, workers=search.workers).arranged
 
 
 def stream_hits(engine: Engine, search: Search, consume: Consumer) -> None:

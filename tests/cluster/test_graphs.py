@@ -16,6 +16,13 @@ ALGORITHMS = ["kd_tree", "brute"]
 OWN_ROWS = cases(rows=(1, 2, 17, 40, 150), queries=(None,), dims=(1, 2, 3, 5))
 
 
+@pytest.fixture(autouse=True, scope="module")
+def a_scan_builds_no_tree():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("knnfast._parts.spanning.MOST_WALKED_DIMS", 0)
+        yield
+
+
 def indexes(case):
     """An index of each engine, on each instruction set in turn."""
     for target in TARGETS:

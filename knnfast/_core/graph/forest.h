@@ -11,6 +11,8 @@
 
 #include "graph/survey.h"
 
+enum { MOST_SEEDS = 16 };
+
 typedef struct {
   double length;
   int64_t rows; // as pair_of gives them
@@ -23,6 +25,7 @@ typedef struct {
   const int32_t *positions; // by row
   const double *cores;      // NULL, or by position
   uint16_t *shown;          // by block: the points that edges may lead to
+  bool takes_all;           // whether every other point is shown, and in another group
 
   // By position. Seeds are in order, and those before the head are spent.
   int32_t *groups;
@@ -83,16 +86,15 @@ INLINE void start_round(const Forest *forest) {
   for (size_t group = 0; group < forest->group_count; group++) {
     forest->parents[group] = (int32_t)group;
     forest->least[group] = (Edge){INFINITY, INT64_MAX, 0};
-    forest->limits[group] = (int64_t)bits_of(INFINITY);
   }
 }
 
 // Hides each point that equals one of a lower row. An edge to such a *copy* comes after the edge to
 // its original, so the copy is a leaf of the tree, and takes its one edge itself.
-KERNEL(void, hide_copies, (const Forest *forest, const Points *points, const Nearest *nearest));
+KERNEL(void, hide_copies, (Forest * forest, const Points *points, const Nearest *nearest));
 // Sets seeds and floors from lines [start, stop), or from positions if every row has a line.
 KERNEL(void, sow_seeds, (const Forest *forest, const Nearest *nearest, size_t start, size_t stop));
-// Offers the groups the heads of positions [start, stop). Not for several threads at once.
+// Offers the groups the heads in blocks [start, stop). One thread does them all, in order.
 KERNEL(void, offer_seeds, (const Forest *forest, size_t start, size_t stop));
 // Searches for the needy points of blocks [*next, stop), as sweep_blocks does.
 KERNEL(Status, search_for_needy,

@@ -25,11 +25,12 @@ from sklearn.cluster._hdbscan import hdbscan
 from sklearn.utils.validation import _check_sample_weight, validate_data
 
 from knnfast._base.lenient import refuse_masked, refuse_merged, round_integers
-from knnfast._core.graph import point_away_from_first_row
+from knnfast._core.graph import fill_linkage
 from knnfast._engines.protocol import Engine, Search
 from knnfast._engines.settings import Settings
 from knnfast._parts.components import clusters
 from knnfast._parts.spanning import spanning_tree
+from knnfast.cluster._selection import labels_and_probabilities
 from knnfast.neighbors import NearestNeighbors
 from knnfast.neighbors._conventions import index_options
 
@@ -107,13 +108,14 @@ class HDBSCAN(cluster.HDBSCAN):
         return self._fit(X, y)
 
     def _fit(self, X: Any, y: Any) -> Self:
-        """The parent's ``fit`` has no hook for its hierarchy, so a copy of it runs with ours."""
+        """The parent's ``fit`` has no hooks, so it runs with our steps in place of its globals."""
         fit = unwrap(super().fit.__func__)
-        hierarchies = {
+        ours = {
             "_hdbscan_prims": partial(self._hierarchy, hdbscan._hdbscan_prims),
             "_hdbscan_brute": partial(self._hierarchy, hdbscan._hdbscan_brute),
+            "tree_to_labels": labels_and_probabilities,
         }
-        FunctionType(fit.__code__, fit.__globals__ | hierarchies)(self, X, y)
+        FunctionType(fit.__code__, fit.__globals__ | ours)(self, X, y)
         return self
 
     def _fit_in_parent(self, X: Any, y: Any) -> Self:
@@ -132,6 +134,8 @@ class HDBSCAN(cluster.HDBSCAN):
         alpha = self.alpha if theirs is hdbscan._hdbscan_prims else 1
         engine, search = _prepared(X, options, self.n_jobs, min_samples)
         pairs, lengths = spanning_tree(engine, search, min_samples, alpha)
-        point_away_from_first_row(pairs)  # as Prim's method does, which decides the labels' order
-        edges = np.rec.fromarrays([*pairs.T, lengths / self.alpha], hdbscan.MST_edge_dtype)
-        return hdbscan.make_single_linkage(edges)
+        nodes = np.empty(len(pairs), hdbscan.HIERARCHY_dtype)
+        nodes["value"] = lengths / self.alpha
+        # Left and right are as after Prim's method, since they decide the order of the labels.
+        fill_linkage(pairs, nodes["left_node"], nodes["right_node"], nodes["cluster_size"])
+        return nodes
