@@ -1,8 +1,8 @@
 """The ``knnfast`` command: a thin layer from tables in files to `knnfast.learn`.
 
-A file becomes a `Table` of text cells (``_dialect``, ``_layout``, ``_table``), then a `Dataset` of
-numbers and labels (``_numbers``, ``_columns``). Each command's module has a ``run(arguments)``, and
-is imported only when it runs, so that ``demo`` and ``info`` need NumPy alone.
+A file becomes a `Table` of text cells (``_reading``), then a `Dataset` of features and labels
+(``_columns``, ``_labels``, ``_dataset``). Each command's module has a ``run(arguments)``, and is
+imported only when it runs, so that ``demo`` and ``info`` need NumPy alone.
 """
 
 import io
@@ -14,7 +14,15 @@ from importlib import import_module
 
 from knnfast.cli._arguments import parse
 
-EXTRA_PACKAGES = ("pyarrow", "clevercsv", "matplotlib", "tqdm")
+EXTRA_PACKAGES = (
+    "pyarrow",
+    "clevercsv",
+    "dateutil",
+    "python_calamine",
+    "xlsxwriter",
+    "matplotlib",
+    "tqdm",
+)
 BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
 
 

@@ -1,26 +1,25 @@
-"""Give each column its role (feature, label or ignored), in every file alike."""
+"""Give each column its role (feature, label or left out), in every file alike."""
 
-import math
+import re
 from argparse import Namespace
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
-from unicodedata import normalize
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from knnfast.cli._dataset import Dataset
-from knnfast.cli._errors import TableError, quote
-from knnfast.cli._numbers import read_numbers
-from knnfast.cli._spelling import is_number, rough_value
-from knnfast.cli._table import Column, Table, loose_form, normal_form, to_numpy
-from knnfast.learn._types import Floats, Integers
+from knnfast.cli._reading.spelling import AMOUNT, MISSING, NO_NUMBER, TIME
+from knnfast.cli._reading.table import Column, Table, TableError, matches, normal_form, quote
+from knnfast.learn._tables.features import Kind
+from knnfast.learn._types import Integers
 
-# More numbers than this in a label column, and they may be measurements.
-MOST_NUMERIC_CLASSES = 20
+ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(uu|gu)?id(entifier)?($|[\W_])|^(index|key|row|n[or]\.?)$)|[a-z]I[dD]$"
+)
+# Text is names or ids if this share of it differs, among enough rows to tell.
+SHARE_OF_AN_ID, FEWEST_ROWS_TO_JUDGE = 0.7, 10
+FEW_VALUES = 12  # as in a column of 2, 3, 4 and 5more
+MANY_WORDS = 20  # more than people have for "unknown"
 
 
 @dataclass(frozen=True)
@@ -28,63 +27,152 @@ class Roles:
     table: Table
     features: list[Column]
     label: Column | None  # None for rows that are yet to be predicted
+    notes: list[str] = field(default_factory=list)
+
+    def take(self, rows: Integers) -> Self:
+        table = self.table.take(rows)
+        new = dict(zip(self.table.columns, table.columns, strict=True))
+        features, label = [new[each] for each in self.features], self.label and new[self.label]
+        return replace(self, table=table, features=features, label=label)
 
 
-def _named(table: Table, name: str) -> Column | None:
-    alike = table.by_name.get(loose_form(name), [])
-    found = [column for column in alike if column.name == name] or alike
-    if len(found) > 1:
-        problem = f"column {found[0].number} has this name too; rename one"
-        raise TableError(table.path, problem, _header_line(table), found[1])
-    return found[0] if found else None
+def loose_form(text: str) -> str:
+    return " ".join(normal_form(text).casefold().split())
 
 
-def _header_line(table: Table) -> int:
-    return table.layout.header.line if table.layout.header else 0
+class _Finder:
+    """Finds columns by name, in any letter case if none has it exactly."""
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self._alike: dict[str, list[Column]] = {}
+        for column in table.columns:
+            self._alike.setdefault(loose_form(column.name), []).append(column)
+
+    def named(self, name: str) -> Column | None:
+        alike = self._alike.get(loose_form(name), [])
+        found = [column for column in alike if column.name == name] or alike
+        if len(found) > 1:
+            problem = f"column {found[0].number} has this name too; rename one"
+            raise TableError(self.table.path, problem, self.table.header_line or 0, found[1])
+        return found[0] if found else None
+
+    def one(self, word: str, option: str) -> Column:
+        columns = self.table.columns
+        numbered = (each for each in columns if str(each.number) == word.strip())
+        if column := (word.strip() and self.named(word)) or next(numbered, None):
+            return column
+        known = ", ".join(map(str, columns[:20])) + (", ..." if len(columns) > 20 else "")
+        problem = f"{option} {quote(word)} is not one of the columns: {known}"
+        raise TableError(self.table.path, problem)
+
+    def several(self, lists: list[str], option: str) -> list[Column]:
+        words = ([each] if each and self.named(each) else each.split(",") for each in lists)
+        return list(dict.fromkeys(self.one(word, option) for some in words for word in some))
 
 
-def _find(table: Table, word: str, option: str) -> Column:
-    numbered = {str(column.number): column for column in table.columns}
-    if column := (word.strip() and _named(table, word)) or numbered.get(word.strip()):
-        return column
-    known = ", ".join(map(str, table.columns[:20])) + (", ..." if len(table.columns) > 20 else "")
-    raise TableError(table.path, f"{option} {quote(word)} is not one of the columns: {known}")
-
-
-def assign_roles(table: Table, options: Namespace) -> Roles:
-    ignored = [
-        _find(table, word, "--ignore")
-        for words in options.ignore
-        for word in ([words] if words and _named(table, words) else words.split(","))
-    ]
+def assign_roles(table: Table, options: Namespace) -> tuple[Roles, list[Kind]]:
+    find = _Finder(table)
+    ignored = find.several(options.ignore, "--ignore")
+    chosen = find.several(options.features, "--features")
+    nominal = find.several(options.categorical, "--categorical")
     kept = [column for column in table.columns if column not in ignored]
     if len(kept) < 2:
         advice = "ignore fewer columns" if ignored else "if it has more, pass --sep"
         problem = f"a feature and a label take 2 columns, but {len(kept)} can be used; {advice}"
         raise TableError(table.path, problem, table.lines[0])
-    label = kept[-1] if options.label is None else _find(table, options.label, "--label")
-    if label in ignored:
-        raise TableError(table.path, "the label cannot be ignored too", column=label)
-    return Roles(table, [column for column in kept if column is not label], label)
+    label = kept[-1] if options.label is None else find.one(options.label, "--label")
+    if label in ignored or label in chosen:
+        problem = "be ignored too" if label in ignored else "be a feature too; see --label"
+        raise TableError(table.path, f"the label cannot {problem}", column=label)
+    kinds = {
+        column: "category" if column.is_nominal or column in nominal else _kind_of(column)
+        for column in chosen or kept
+        if column is not label
+    }
+    unasked = [column for column in kinds if not chosen and column not in nominal]
+    reasons = {each: why for each in unasked if (why := _why_no_feature(table, each, kinds[each]))}
+    if len(reasons) == len(kinds):  # the likeliest to be a measurement stays
+        del reasons[
+            min(reasons, key=lambda c: (not c.name, bool(ID_NAME.search(c.name)), c.plain is None))
+        ]
+    features = [column for column in kinds if column not in reasons]
+    notes = [f"column {c} is left out: {why}; --features can keep it" for c, why in reasons.items()]
+    return Roles(table, features, label, notes), [kinds[each] for each in features]
+
+
+def _kind_of(column: Column) -> Kind:
+    """What most of the cells are, or most of the different ones. The rest are then slips."""
+    if column.plain is not None:
+        return "number"
+    cells, places = column.distinct
+    counts = np.bincount(places)
+    is_filled = ~matches(cells, NO_NUMBER)
+    patterns: dict[Kind, str] = {"number": AMOUNT, "time": TIME}
+    for kind, pattern in patterns.items():
+        fits = matches(cells, pattern)
+        others = counts[is_filled & ~fits]
+        if not fits.any() or (fits.sum() < len(others) and counts[fits].sum() < others.sum()):
+            continue
+        if not len(others):
+            return kind
+        are_levels = is_filled.sum() <= FEW_VALUES and others.min() >= max(3, len(places) / 50)
+        are_codes = len(others) > MANY_WORDS and others.sum() > len(places) / 10
+        return "category" if are_levels or are_codes else kind
+    return "category"
+
+
+def _why_no_feature(table: Table, column: Column, kind: Kind) -> str | None:
+    n_rows, values = len(column.cells), column.plain
+    if values is not None and n_rows > 2 and values[1] == values[0] + 1:
+        with np.errstate(invalid="ignore"):
+            if (np.diff(values) == 1).all():
+                return "it counts the rows"
+    if values is None and matches(column.distinct[0], MISSING).all():
+        return "it has no values"
+    is_row_names = table.header_line is not None and column is table.columns[0] and not column.name
+    is_named = bool(ID_NAME.search(column.name)) and kind != "time"
+    names_rows = is_row_names and (values is None or (values == np.round(values)).all())
+    if (names_rows or is_named) and pc.count_distinct(column.cells).as_py() == n_rows > 1:
+        return "it is an id" if is_named else "it names the rows"
+    is_text = kind == "category" and n_rows >= FEWEST_ROWS_TO_JUDGE
+    if is_text and len(column.distinct[0]) > SHARE_OF_AN_ID * n_rows:
+        return "its text is nearly all different"
+    return None
 
 
 def match_roles(train: Roles, table: Table, *, labelled: bool) -> Roles:
     """Find the training file's columns in another: by name if both have headers, else by place."""
     wanted = [*train.features, *([train.label] if labelled and train.label else [])]
+    if table.form == "LIBSVM":
+        table = _with_zeros(table, wanted)
     names = [[column.name for column in each.columns] for each in (train.table, table)]
-    if train.table.layout.header and table.layout.header and names[0] != names[1]:
-        found = [_match_name(train.table, column, table) for column in wanted]
+    if None not in (train.table.header_line, table.header_line) and names[0] != names[1]:
+        finders = _Finder(train.table), _Finder(table)
+        found = [_match_name(column, *finders) for column in wanted]
     else:
         found = _match_places(train, wanted, table)
     return Roles(table, found[: len(train.features)], found[-1] if labelled else None)
 
 
-def _match_name(train: Table, column: Column, table: Table) -> Column:
-    _named(train, column.name)  # refuses a name that two training columns share
-    if found := _named(table, column.name):
+def _with_zeros(table: Table, wanted: list[Column]) -> Table:
+    """Add the columns that a sparse file leaves out, since they are all 0."""
+    given = {column.name for column in table.columns}
+    absent = [each.name for each in wanted if each.name.isdecimal() and each.name not in given]
+    zeros = pc.replace_substring_regex(table.columns[0].cells, "^.+$", "0")
+    added = [Column(table.width + 1 + n, name, zeros) for n, name in enumerate(absent)]
+    return replace(table, columns=table.columns + added, width=table.width + len(added))
+
+
+def _match_name(column: Column, in_train: _Finder, in_new: _Finder) -> Column:
+    in_train.named(column.name)  # refuses a name that two training columns share
+    if found := in_new.named(column.name):
         return found
+    table, train = in_new.table, in_train.table
     problem = f"no column is named {quote(column.name)}, as column {column.number} of {train.path}"
-    raise TableError(table.path, f"{problem} is; add it, or pass --ignore", _header_line(table))
+    raise TableError(
+        table.path, f"{problem} is; add it, or train without it", table.header_line or 0
+    )
 
 
 def _match_places(train: Roles, wanted: list[Column], table: Table) -> list[Column]:
@@ -94,12 +182,13 @@ def _match_places(train: Roles, wanted: list[Column], table: Table) -> list[Colu
     orders = every, unlabelled, [column for column in every if column in needed]
     # Empty columns are counted first, lest a blank cell in a short file shift those after it.
     numbered = {column.number: column for column in table.columns}
-    for numbers in (range(1, table.layout.width + 1), list(numbered)):
+    for numbers in (range(1, table.width + 1), list(numbered)):
         if order := next((each for each in orders if len(each) == len(numbers)), None):
             place_of = dict(zip(order, numbers, strict=True))
             places = [place_of[column] for column in wanted]
             if empty := min(set(places) - set(numbered), default=0):
-                raise TableError(table.path, "the cell is empty; fill it in", table.lines[0], empty)
+                problem = "the whole column is empty; write NA for a missing value"
+                raise TableError(table.path, problem, table.lines[0], empty)
             return [numbered[place] for place in places]
     raise TableError(
         table.path,
@@ -107,122 +196,3 @@ def _match_places(train: Roles, wanted: list[Column], table: Table) -> list[Colu
         f"{train.table.path} are needed; give the same columns, or give both files a header",
         table.lines[0],
     )
-
-
-def read_dataset(files: list[Roles], options: Namespace) -> tuple[Dataset, Floats]:
-    """Join the labelled files' rows, the training file first. Also return the unlabelled points."""
-    labelled: list[tuple[Table, Column]] = []
-    known, unknown, quantities = [], [np.empty((0, len(files[0].features)))], []
-    notes, usual = [], "."
-    for roles in files:
-        numbers, mark = _read_numbers(roles, options, usual)
-        if roles is not files[0] and mark == "," != usual:
-            _read_numbers(files[0], options, mark)  # refuses a 1.200 that is now in doubt
-        points = _prepare(roles, numbers[:, : len(roles.features)], options)
-        if roles is files[0]:
-            notes, usual = list(_counting_features(roles, points)), mark
-        if roles.label is None:
-            unknown.append(points)
-        else:
-            labelled.append((roles.table, roles.label))
-            known.append(points)
-            quantities.append(numbers[:, -1])
-
-    (table, label), features = labelled[0], files[0].features
-    classes, used = None, {*features, label}
-    targets: NDArray[Any]
-    if options.regress:
-        targets = np.concatenate(quantities)
-    else:
-        classes, targets = _read_classes(labelled)
-        notes += _similar_classes(classes)
-        if not options.classify and _look_continuous(classes, len(targets)):
-            problem = f"the labels are {len(classes):,} different numbers, which look continuous"
-            advice = "pass --regress to predict them, --label for another column, or --classify"
-            raise TableError(table.path, f"{problem}; {advice}", column=label)
-    dataset = Dataset(
-        np.concatenate(known) if len(known) > 1 else known[0],
-        targets,
-        classes,
-        features=[column.title for column in features],
-        label=label.title,
-        sources=[describe(table) for table, _ in labelled],
-        ignored=[column.title for column in table.columns if column not in used],
-        notes=notes,
-    )
-    return dataset, unknown[-1]
-
-
-def _read_numbers(roles: Roles, options: Namespace, usual: str) -> tuple[Floats, str]:
-    target = [roles.label] if roles.label and options.regress else []
-    return read_numbers(roles.table, roles.features + target, options.decimal, usual)
-
-
-def _prepare(roles: Roles, points: Floats, options: Namespace) -> Floats:
-    """Refuse here, with its line, a point that the metric would refuse by its row."""
-    if options.metric != "haversine":
-        return points
-    if points.shape[1] != 2:
-        problem = f"haversine takes 2 features, latitude then longitude, not {points.shape[1]}"
-        raise TableError(roles.table.path, f"{problem}; see --ignore")
-    points = np.radians(points) if options.degrees else points
-    if (is_off_globe := np.abs(points[:, 0]) > math.pi / 2).any():
-        advice = "latitude comes first" if options.degrees else "pass --degrees if it is in degrees"
-        problem = f"this latitude is beyond the pole; {advice}"
-        raise roles.table.error(is_off_globe.argmax(), roles.features[0], problem)
-    return points
-
-
-def _read_classes(labelled: list[tuple[Table, Column]]) -> tuple[list[str], Integers]:
-    for table, label in labelled:
-        if not (lengths := to_numpy(pc.binary_length(label.cells))).all():
-            problem = "the label is empty; fill it in, remove the row, or pass --label"
-            raise table.error(lengths.argmin(), label, problem)
-    cells = pa.concat_arrays([chunk for _, label in labelled for chunk in label.cells.chunks])
-    encoded = cells.dictionary_encode()
-    spellings = [normal_form(label) for label in encoded.dictionary.to_pylist()]
-    classes = sorted(set(spellings))
-    values = {label: rough_value(label) for label in classes}
-    if not any(map(math.isnan, values.values())):
-        classes.sort(key=values.__getitem__)
-    places = {label: place for place, label in enumerate(classes)}
-    codes = np.array([places[each] for each in spellings], np.intp)
-    return classes, codes[to_numpy(pa.chunked_array([encoded.indices]))]
-
-
-def _look_continuous(classes: list[str], n_rows: int) -> bool:
-    numbers = [label for label in classes if is_number(label)]
-    if 10 * len(numbers) < 9 * len(classes):
-        return False
-    is_many, is_mostly_unique = len(classes) > MOST_NUMERIC_CLASSES, 2 * len(classes) > n_rows
-    if all(rough_value(label).is_integer() for label in numbers):
-        return is_many and is_mostly_unique
-    return is_many or is_mostly_unique
-
-
-def _similar_classes(classes: list[str]) -> Iterator[str]:
-    seen: dict[object, str] = {}
-    for label in classes:
-        likeness = (
-            rough_value(label)
-            if is_number(label)
-            else loose_form(normalize("NFKC", label)).rstrip(".")
-        )
-        if (other := seen.setdefault(likeness, label)) != label:
-            yield f"{quote(other)} and {quote(label)} look alike, but count as different classes"
-            return
-
-
-def _counting_features(roles: Roles, points: Floats) -> Iterator[str]:
-    for column, values in zip(roles.features, points.T, strict=True):
-        if len(values) > 2 and values[1] - values[0] == 1 and (np.diff(values) == 1).all():
-            yield f"column {column} counts the rows; if it is an id, pass --ignore {column.number}"
-
-
-def describe(table: Table) -> str:
-    layout = table.layout
-    facts = [f"{len(table):,} rows", f"separated by {layout.dialect.name}"]
-    facts.append(f"header on line {layout.header.line}" if layout.header else "no header")
-    if layout.titles:
-        facts.append(f"title skipped up to line {layout.titles[-1]}")
-    return f"{table.path}: {', '.join(facts)}"

@@ -4,12 +4,12 @@ from argparse import Namespace
 
 import numpy as np
 
-from knnfast.cli._dataset import Dataset
-from knnfast.cli._evaluation import evaluate, hold_out
-from knnfast.cli._model import Settings
-from knnfast.cli._present import check_plot, present
+from knnfast.cli._model import Dataset, Settings
 from knnfast.cli._progress import silent
-from knnfast.cli._report import summarize
+from knnfast.cli._reporting import check_plot, present
+from knnfast.cli._reporting.evaluation import evaluate, hold_out
+from knnfast.cli._reporting.report import summarize
+from knnfast.learn._tables.features import Feature, Features
 
 N_ROWS, N_TESTED = 100_000, 50_000
 
@@ -24,7 +24,8 @@ def spirals() -> Dataset:
     points = radii[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])
     points += random.normal(scale=0.07, size=points.shape)
     source = f"three generated spirals: {N_ROWS:,} rows"
-    return Dataset(points * [1000, 1], arms, classes, ["x (mm)", "y (m)"], "arm", [source])
+    data = Features(points * [1000, 1], [Feature("number")] * 2)
+    return Dataset(data, arms, classes, ["x (mm)", "y (m)"], "arm", [source])
 
 
 def run(options: Namespace) -> None:

@@ -2,14 +2,12 @@
 
 from argparse import Namespace
 
-from knnfast.cli._columns import assign_roles, match_roles, read_dataset
-from knnfast.cli._dataset import Dataset
-from knnfast.cli._evaluation import Plan, cross_validate, evaluate, hold_out, second_file
-from knnfast.cli._model import Settings
-from knnfast.cli._present import check_plot, present
+from knnfast.cli._dataset import read_training, with_test_rows
+from knnfast.cli._model import Dataset, Settings
 from knnfast.cli._progress import show_progress
-from knnfast.cli._report import summarize
-from knnfast.cli._table import read_table
+from knnfast.cli._reporting import check_plot, present
+from knnfast.cli._reporting.evaluation import Plan, cross_validate, evaluate, hold_out, second_file
+from knnfast.cli._reporting.report import summarize
 
 
 def run(options: Namespace) -> None:
@@ -23,12 +21,10 @@ def run(options: Namespace) -> None:
 
 
 def _read(options: Namespace) -> tuple[Dataset, Plan]:
-    files = [assign_roles(read_table(options.file, options), options)]
+    dataset, source = read_training(options.file, options)
     if options.test:
-        files.append(match_roles(files[0], read_table(options.test, options), labelled=True))
-    dataset, _ = read_dataset(files, options)
-    if options.test:
-        return dataset, second_file(dataset, len(files[0].table))
+        both = with_test_rows(dataset, source, options)
+        return both, second_file(both, len(dataset.data))
     if options.holdout:
         return dataset, hold_out(dataset, options.holdout)
     return dataset, cross_validate(dataset, options.folds, options.seed)

@@ -1,123 +1,135 @@
-"""The model options, and the steps from training rows to predictions."""
+"""The model options, and the steps from training rows to a predictor."""
 
 from argparse import Namespace
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from knnfast import learn
-from knnfast._base.metrics import resolve_metric
-from knnfast.cli._dataset import Dataset
-from knnfast.learn._neighbors import Searching, find_in_batches
-from knnfast.learn._types import Floats, Integers, Neighbors
+from knnfast.learn._neighbors import Searching
+from knnfast.learn._predict import predict
+from knnfast.learn._tables.features import Features
+from knnfast.learn._types import Integers
 
-LARGEST_K_TRIED = 25
 EDITING_K = 3
+# These measure directions, places or patterns, which scaling would spoil, or bring their own scale.
+UNSCALED = ("cosine", "haversine", "correlation", "inner_product", "seuclidean", "mahalanobis")
 
 Progress = Callable[[str], None]  # told of each step as it starts
 
 
 @dataclass(frozen=True)
+class Dataset:
+    """Labelled rows, with what the report says about where they came from."""
+
+    data: Features
+    targets: NDArray[Any]  # places in `classes`, or quantities
+    classes: list[str] | None  # None in a regression
+    features: list[str]
+    label: str
+    sources: list[str]
+    ignored: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    n_unlabelled: int = 0
+
+
+@dataclass(frozen=True)
 class Settings:
     k: int | None = None
-    metric: str | None = None
-    p: float | None = None
-    scale: str | None = "minmax"
+    how: Searching = field(default=Searching(scale="minmax", missing="median"))
     weights: str = "uniform"
     balanced: bool = False
+    scoring: str = "error"
     reduce: str | None = None
 
     @classmethod
     def from_options(cls, options: Namespace) -> Self:
-        resolve_metric(options.metric, options.p)
         if options.regress and (options.balanced or options.reduce):
             raise ValueError("--balanced and --reduce are for classes; drop them with --regress")
-        if options.degrees and options.metric != "haversine":
-            raise ValueError("--degrees is for --metric haversine")
-        scale = options.scale or ("none" if options.metric in ("cosine", "haversine") else "minmax")
-        if scale != "none" and options.metric == "haversine":
-            raise ValueError("--scale would move latitudes and longitudes; drop it")
+        scorings = (learn.Regressor if options.regress else learn.Classifier).scorings
+        if options.scoring not in (None, *scorings):
+            task = "a regression" if options.regress else "classes"
+            raise ValueError(f"--scoring must be {' or '.join(scorings)} for {task}")
         return cls(
             # A condensed set is made for its one nearest neighbour.
             k=options.k or (1 if options.reduce == "condense" else None),
-            metric=options.metric,
-            p=options.p,
-            scale=None if scale == "none" else scale,
-            weights=options.weights,
+            how=_searching(options),
+            weights=options.weights or "uniform",
             balanced=options.balanced,
+            scoring=options.scoring or ("balanced_error" if options.balanced else scorings[0]),
             reduce=options.reduce,
         )
-
-    @property
-    def search(self) -> dict[str, Any]:
-        return {"metric": self.metric, "p": self.p, "scale": self.scale}
-
-    @property
-    def vote(self) -> dict[str, Any]:
-        return {"weights": self.weights, "class_weight": "balanced" if self.balanced else None}
 
     @property
     def steps_to_train(self) -> int:
         return (self.k is None) + (self.reduce is not None)
 
 
+def _searching(options: Namespace) -> Searching:
+    how = Searching(options.metric, options.p, dict(options.metric_param) or None)
+    if unknown := set(how.metric_params or ()) - set(how.definition.parameters):
+        known = " and ".join(how.definition.parameters) or "none"
+        raise ValueError(f"--metric-param {min(unknown)} is unknown; this metric takes {known}")
+    if how.metric_params and not how.metric:
+        how = how._replace(metric="minkowski")
+    if not how.metric_params:
+        how.resolved(0)
+    if options.degrees and options.metric != "haversine":
+        raise ValueError("--degrees is for --metric haversine")
+    scale = options.scale or ("none" if options.metric in UNSCALED else "minmax")
+    if scale != "none" and options.metric == "haversine":
+        raise ValueError("--scale would move latitudes and longitudes; drop it")
+    missing = "error" if how.definition.takes_nan else "median"
+    return how._replace(scale=None if scale == "none" else scale, missing=missing)
+
+
 @dataclass(frozen=True)
 class Trained:
     settings: Settings
     rows: Integers  # of the dataset; those that are left after any reduction
-    points: Floats
-    model: Any
-    k: int
+    predictor: learn.Predictor  # whose `targets` are those of the dataset
     choice: learn.Choice | None
 
-    def search(self, queries: Floats) -> Iterator[tuple[slice, Neighbors]]:
-        """The neighbours of one run of queries after another, so that any k fits in memory."""
-        options = self.settings.search
-        return find_in_batches(self.points, queries, self.k, Searching(**options))
-
-    def predict(self, queries: Floats) -> NDArray[Any]:
-        return np.concatenate([self.model.predict(found) for _, found in self.search(queries)])
+    def predict(self, queries: Any) -> NDArray[Any]:
+        """Quantities, or places in the dataset's classes."""
+        known = self.predictor
+        predicted: NDArray[Any] = predict(known.model, known.data, queries, known.k, known.how)
+        return predicted
 
 
-def make_model(dataset: Dataset, settings: Settings) -> Any:
-    if dataset.classes is None:
-        return learn.Regressor(dataset.targets, weights=settings.weights)
-    return learn.Classifier(dataset.targets, **settings.vote)
-
-
-def try_each_k(dataset: Dataset, rows: Integers, settings: Settings) -> learn.Choice | None:
-    """Score each k by leaving out one of ``rows`` at a time, if there are two."""
-    ks = [k for k in sorted({*range(1, LARGEST_K_TRIED + 1), settings.k or 1}) if k < len(rows)]
-    if not ks:
-        return None
-    task = "regress" if dataset.classes is None else "classify"
-    points, targets = dataset.points.take(rows, axis=0), dataset.targets[rows]
-    return learn.choose_k(points, targets, ks, task=task, **settings.search, **settings.vote)
+def predictor_on(dataset: Dataset, rows: Integers, settings: Settings) -> learn.Predictor:
+    classes = None if dataset.classes is None else np.array(dataset.classes, object)
+    vote = settings.weights, "balanced" if settings.balanced else None
+    data, targets = dataset.data.take(rows), dataset.targets[rows]
+    return learn.Predictor(data, targets, classes, settings.k or 1, settings.how, *vote)
 
 
 def train(dataset: Dataset, rows: Integers, settings: Settings, progress: Progress) -> Trained:
     """Choose k and reduce, seeing only ``rows``."""
-    choice = None
+    predictor, choice = predictor_on(dataset, rows, settings), None
     if settings.k is None:
         progress("choosing k")
-        choice = try_each_k(dataset, rows, settings)
+        choice = predictor.try_each_k(settings.scoring)
     if settings.reduce:
         progress("reducing")
-        rows = rows[_reduce(dataset.points[rows], dataset.targets[rows], settings)]
+        rows = rows[_reduce(predictor, settings.reduce)]
+        predictor = predictor_on(dataset, rows, settings)
     k = settings.k or min(choice.best_k if choice else 1, len(rows))
     if k > len(rows):
         left = f" left by --reduce {settings.reduce}" if settings.reduce else ""
         raise ValueError(f"-k {k} is more than the {len(rows)} training rows{left}; lower it")
-    model = make_model(dataset, settings).subset(rows)
-    return Trained(settings, rows, dataset.points.take(rows, axis=0), model, k, choice)
+    return Trained(settings, rows, replace(predictor, k=k), choice)
 
 
-def _reduce(points: Floats, labels: Integers, settings: Settings) -> Integers:
-    if settings.reduce == "condense":
-        return learn.condense(points, labels, **settings.search)
-    if len(points) <= EDITING_K:
-        return np.arange(len(points))
-    return learn.edit(points, labels, EDITING_K, **settings.search, **settings.vote)
+def _reduce(predictor: learn.Predictor, method: str) -> Integers:
+    data: Any = predictor.data
+    options = predictor.how._asdict()
+    if method == "condense":
+        return learn.condense(data, predictor.targets, **options)
+    if len(data) <= EDITING_K:
+        return np.arange(len(data))
+    options |= {"weights": predictor.weights, "class_weight": predictor.class_weight}
+    return learn.edit(data, predictor.targets, EDITING_K, **options)

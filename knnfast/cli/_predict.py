@@ -9,82 +9,80 @@ from dataclasses import dataclass
 import numpy as np
 
 from knnfast._base.files import whole_file
-from knnfast.cli._columns import Roles, assign_roles, describe, match_roles, read_dataset
-from knnfast.cli._model import Settings, Trained, train
+from knnfast.cli._arguments import TRAINING_OPTIONS
+from knnfast.cli._columns import Roles, match_roles
+from knnfast.cli._dataset import describe, read_like, read_training
+from knnfast.cli._fit import fit, load, tell
+from knnfast.cli._model import Settings
 from knnfast.cli._output import check_output
 from knnfast.cli._progress import show_progress, silent
-from knnfast.cli._report import printable
-from knnfast.cli._table import Column, Table, read_table, take
+from knnfast.cli._reading.formats import read_table
+from knnfast.cli._reading.table import Column, Table, take
 from knnfast.cli._writers import Fields, write_csv, writer_for
-from knnfast.learn._types import Floats, Integers, Neighbors
+from knnfast.learn import Classifier, Predictor
+from knnfast.learn._neighbors import find_in_batches
+from knnfast.learn._tables.features import Features
+from knnfast.learn._types import Integers, Neighbors
 
 CELLS_PER_BATCH = 500_000
 
 
 @dataclass(frozen=True)
 class Predictions:
-    known: Roles
+    predictor: Predictor
+    known: Roles  # the predictor's rows
     new: Table
-    classes: list[str] | None
-    trained: Trained
-    queries: Floats
+    queries: Features
+    explain: bool
+    probabilities: bool
 
-    def fields(self, rows: Integers, neighbors: Neighbors, explain: bool) -> Fields:
+    def fields(self, rows: Integers, neighbors: Neighbors) -> Fields:
         """The output for these new rows: a line each, or with ``explain`` one a neighbour."""
-        distances, found = neighbors
-        repeats = self.trained.k if explain else 1
+        model, classes = self.predictor.model, self.predictor.classes
+        repeats = self.predictor.k if self.explain else 1
         repeated = rows.repeat(repeats)
         fields: Fields = [(each.title, _cells(each, repeated)) for each in self.new.columns]
-        if self.classes is None:
-            means = self.trained.model.predict(neighbors)
-            fields.append(("prediction", means.repeat(repeats).tolist()))
-        else:
-            codes, shares = self.trained.model.vote(neighbors)
-            labels = [self.classes[code] for code in codes.repeat(repeats).tolist()]
+        if classes is not None and isinstance(model, Classifier):
+            codes, shares = model.vote(neighbors)
+            labels = list(map(str, classes[codes.repeat(repeats)].tolist()))
             fields += [("prediction", labels), ("vote_share", shares.repeat(repeats).tolist())]
-        if explain:
-            table, label = self.known.table, self.known.label
+            if self.probabilities:
+                by_class = model.probabilities(neighbors).repeat(repeats, axis=0).T.tolist()
+                fields += zip((f"probability_{each}" for each in classes), by_class, strict=True)
+        else:
+            fields.append(("prediction", model.predict(neighbors).repeat(repeats).tolist()))
+        if self.explain:
+            table, label, sources = self.known.table, self.known.label, neighbors[1].ravel()
             assert label is not None
-            sources = self.trained.rows[found.ravel()]
             fields += [
                 ("neighbor_rank", list(range(1, repeats + 1)) * len(rows)),
                 ("neighbor_line", table.lines[sources].tolist()),
-                ("neighbor_distance", distances.ravel().tolist()),
+                ("neighbor_distance", neighbors[0].ravel().tolist()),
                 ("neighbor_label", _cells(label, sources)),
             ]
             others = (column for column in table.columns if column is not label)
             fields += [(f"neighbor_{each.title}", _cells(each, sources)) for each in others]
         return fields
 
-    def batches(self, explain: bool) -> Iterator[Fields]:
-        cells_a_row = len(self.new.columns)
-        if explain:
-            cells_a_row = (cells_a_row + len(self.known.table.columns)) * self.trained.k
+    def batches(self) -> Iterator[Fields]:
+        predictor, cells_a_row = self.predictor, len(self.new.columns)
+        if self.probabilities and predictor.classes is not None:
+            cells_a_row += len(predictor.classes)
+        if self.explain:
+            cells_a_row = (cells_a_row + len(self.known.table.columns)) * predictor.k
         size, all_rows = max(1, CELLS_PER_BATCH // cells_a_row), np.arange(len(self.new))
-        for searched, (distances, found) in self.trained.search(self.queries):
+        searches = find_in_batches(predictor.data, self.queries, predictor.k, predictor.how)
+        for searched, (distances, found) in searches:
             for first in range(0, len(found), size):
                 part = slice(first, first + size)
-                yield self.fields(all_rows[searched][part], (distances[part], found[part]), explain)
+                yield self.fields(all_rows[searched][part], (distances[part], found[part]))
 
 
 def run(options: Namespace) -> None:
-    settings = Settings.from_options(options)
     if options.output:
         check_output(options.output, [options.file, options.new])
         write = writer_for(options.output)
-    known = assign_roles(read_table(options.file, options), options)
-    new = match_roles(known, read_table(options.new, options), labelled=False)
-    dataset, queries = read_dataset([known, new], options)
-    titled = [describe(each.table) for each in (known, new) if each.table.layout.titles]
-    for note in titled + dataset.notes:
-        print("knnfast: note:", printable(note), file=sys.stderr)
-
-    with show_progress(settings.steps_to_train) as progress:
-        trained = train(dataset, np.arange(len(known.table)), settings, progress)
-    if trained.choice:
-        print(f"knnfast: k = {trained.k}, chosen by cross-validation", file=sys.stderr)
-    predictions = Predictions(known, new.table, dataset.classes, trained, queries)
-    batches = predictions.batches(options.explain)
+    batches = _prepare(options).batches()
     rows_fill_the_screen = not options.output and sys.stdout.isatty()
     with nullcontext(silent) if rows_fill_the_screen else show_progress(1) as progress:
         progress("predicting")
@@ -93,6 +91,34 @@ def run(options: Namespace) -> None:
                 write(batches, file)
         else:
             write_csv(batches, sys.stdout)
+
+
+def _prepare(options: Namespace) -> Predictions:
+    """Read both files before any long training, so that a fault in either shows at once."""
+    is_fitted = options.file.suffix.lower() == ".npz"
+    if is_fitted:
+        if given := [each for each in TRAINING_OPTIONS if getattr(options, each)]:
+            option = ("-" if len(given[0]) == 1 else "--") + given[0].replace("_", "-")
+            raise ValueError(f"{options.file} is fitted already; give {option} to knnfast fit")
+        predictor, source = load(options.file, options)
+        known, metric, is_regression = (
+            predictor.data,
+            predictor.how.metric,
+            predictor.classes is None,
+        )
+    else:
+        settings = Settings.from_options(options)
+        dataset, source = read_training(options.file, options)
+        known, metric, is_regression = dataset.data, options.metric, options.regress
+    if options.probabilities and is_regression:
+        raise ValueError("--probabilities is for classes, and a regression has none")
+    new = match_roles(source.roles, read_table(options.new, options), labelled=False)
+    queries, _, notes = read_like(new, source, known, metric, options)
+    if not is_fitted:
+        predictor, source = fit(dataset, source, settings)
+    tell([describe(new.table)] * bool(new.table.skipped) + notes)
+    wanted = options.explain, options.probabilities
+    return Predictions(predictor, source.roles, new.table, queries, *wanted)
 
 
 def _cells(column: Column, rows: Integers) -> list[str]:

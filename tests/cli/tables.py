@@ -1,5 +1,7 @@
 """Small tables of text cells, and ways to write them down."""
 
+import datetime as dt
+
 import numpy as np
 
 HEADER = ["miles", "play time", "ice", "kind"]
@@ -26,3 +28,25 @@ def arrays(rows):
 
 def join(rows, separator=",", end="\n", cell=str):
     return "".join(separator.join(map(cell, row)) + end for row in rows)
+
+
+MIXED_HEADER = ["size", "city", "born", "tame", "kind"]
+
+
+def mixed(n_rows=40, seed=0):
+    """Rows of a number, a category, a date, a boolean and a label. None is a hole."""
+    random = np.random.default_rng(seed)
+    return [
+        [
+            None if n % 7 == 3 else round(n % 2 + random.normal(), 3),
+            [None, "Oslo", "New York", "Lima"][random.integers(4)],
+            dt.date(2020, 1, 1) + dt.timedelta(int(random.integers(900))),
+            bool(random.integers(2)),
+            ["cat", "big dog"][n % 2],
+        ]
+        for n in range(n_rows)
+    ]
+
+
+def typed(cell):
+    return "" if cell is None else str(cell)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from knnfast import learn
-from knnfast.cli._model import LARGEST_K_TRIED
+from knnfast.learn._predictor import LARGEST_K_TRIED
 from tests.cli.tables import HEADER, arrays, join, pets
 
 ROWS = pets(n_rows=91)
@@ -121,8 +121,8 @@ def test_second_file_is_matched_by_name(knnfast, save):
 
 
 def test_class_that_is_only_in_the_test_file_is_always_wrong(knnfast, save):
-    save("test.csv", "1000,1.5,0,ox\n")
-    report = knnfast.json("evaluate pets.csv --test test.csv")
+    save("test.csv", "1000,1.5,0,ox\n" + join(ROWS[:1]))
+    report = knnfast.json("evaluate pets.csv --test test.csv -k 1")
     assert (report["errors"], report["recall"]["ox"], report["recall"]["cat"]) == (1, 0, None)
 
 
@@ -170,7 +170,7 @@ def test_infinite_p_is_reported_as_chebyshev(knnfast):
 def test_notes(knnfast, save):
     save("t.csv", "1,5,cat\n2,3,Cat\n3,4,dog\n")
     counting, alike = knnfast.json("evaluate t.csv")["notes"]
-    assert "pass --ignore 1" in counting
+    assert counting.startswith("column 1 is left out: it counts the rows")
     assert "'Cat' and 'cat' look alike" in alike
 
 
@@ -188,7 +188,10 @@ def test_terminal_codes_in_a_label_are_escaped(knnfast, save):
         ("--folds 1", "--folds must be from 2"),
         ("--label colour", "'colour' is not one of the columns: 1 (miles), 2 (play time)"),
         ("--label kind --ignore 4", "the label cannot be ignored"),
-        ("--label 1", "pass --ignore 4"),
+        ("--label 1", "look continuous"),
+        ("--features 1,kind", "the label cannot be a feature too"),
+        ("--scoring squared_error", "--scoring must be error or balanced_error"),
+        ("--metric-param VI=1", "--metric-param VI is unknown"),
         ("--regress", "line 2, column 4 (kind): 'big dog' is not a number"),
         ("--regress --balanced", "are for classes"),
         ("--metric haversine", "haversine takes 2 features"),

@@ -46,9 +46,9 @@ def test_columns_are_matched_by_name_or_place(knnfast, save, text):
         ("x,z\n0,0\n", "new.csv, line 1: no column is named 'y'"),
         ("x,y,y\n0,0,0\n", "new.csv, line 1, column 3 (y): column 2 has this name too"),
         ("0,0,0,0,0\n", "new.csv, line 1: there are 5 columns"),
-        ("7,,8\n", "new.csv, line 1, column 2: the cell is empty"),
-        ("7,6,\n", "new.csv, line 1, column 3: the cell is empty"),
-        ("x,y\n0,0\n1,?\n", "new.csv, line 3, column 2 (y): '?' is not a number"),
+        ("7,,8\n", "new.csv, line 1, column 2: the whole column is empty"),
+        ("7,6,\n", "new.csv, line 1, column 3: the whole column is empty"),
+        ("x,y\n0,0\n1,x\n", "new.csv, line 3, column 2 (y): 'x' is not a number"),
     ],
 )
 def test_new_file_that_does_not_fit(knnfast, save, text, expected):
@@ -110,7 +110,7 @@ def test_running_out_of_memory_takes_one_line(knnfast, monkeypatch):
     def exhaust(*arguments):
         raise MemoryError
 
-    monkeypatch.setattr(_predict, "train", exhaust)
+    monkeypatch.setattr(_predict, "fit", exhaust)
     assert knnfast.error(COMMAND).startswith("out of memory")
 
 
@@ -133,7 +133,7 @@ def test_text_is_separated_as_its_name_says(knnfast, name, separator):
     assert Path(name).read_text() == knnfast.text(COMMAND).replace(",", separator)
 
 
-@pytest.mark.parametrize("name", ["out.xlsx", "out.JSON", "out.csv.gz"])
+@pytest.mark.parametrize("name", ["out.xls", "out.JSON", "out.xlsx.gz"])
 def test_other_formats_are_refused_before_reading(knnfast, name):
     assert "does not write" in knnfast.error("predict absent.csv new.csv -o", name)
     assert not Path(name).exists()

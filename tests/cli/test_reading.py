@@ -10,8 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from knnfast.cli._arguments import parse
-from knnfast.cli._columns import assign_roles, read_dataset
-from knnfast.cli._table import read_table
+from knnfast.cli._dataset import read_training
 from tests.cli.tables import HEADER, arrays, join, pets
 
 ROWS = pets()
@@ -20,9 +19,9 @@ CLEAN = join(ROWS)
 
 def assert_reads_as(rows, path, *more):
     options = parse(["evaluate", str(path), *more])
-    dataset, _ = read_dataset([assign_roles(read_table(options.file, options), options)], options)
+    dataset, _ = read_training(options.file, options)
     points, labels = arrays(rows)
-    np.testing.assert_array_equal(dataset.points, points)
+    np.testing.assert_array_equal(dataset.data.values, points)
     assert [dataset.classes[code] for code in dataset.targets] == labels.tolist()
     return dataset
 
@@ -75,6 +74,9 @@ FORMS = {
     "title with a year": lambda rows: "Survey, May 2020\n\n" + join(rows, ";", cell=decimal_comma),
     "title in a sheet": lambda rows: "Pets,,,\n,,,\n" + join(rows),
     "title above spaces": lambda rows: "Pets\n\n" + join(rows, "  "),
+    "totals": lambda rows: join([*rows, ["Total", *["9"] * (len(rows[0]) - 2), ""]]),
+    "accounting": lambda rows: join(rows, cell=lambda c: f"({c[1:]})" if c[0] == "-" else c),
+    "dollars": lambda rows: join(rows, cell=lambda c: f'"${float(c):,}"' if "." in c else c),
     "hint for Excel": lambda rows: "sep=;\n" + join(rows, ";"),
 }
 
@@ -143,19 +145,18 @@ def with_line(number, text, rows=(HEADER, *ROWS)):
 
 
 FAULTS = {
-    "empty cell": (with_line(5, "1,,3,cat"), "line 5, column 2 (play time): the cell is empty"),
-    "word": (with_line(5, "1,2,n/a,cat"), "line 5, column 3 (ice): 'n/a' is not a number"),
-    "NaN": (with_line(5, "1,2,nan,cat"), "line 5, column 3 (ice): 'nan' is not a finite"),
+    "slip": (with_line(5, "1,2,14oo,cat"), "line 5, column 3 (ice): '14oo' is not a number"),
+    "two currencies": (with_line(5, "$1,2,3,cat\n€1,2,3,cat"), "line 6, column 1 (miles): '€1'"),
+    "infinity": (with_line(5, "1,2,inf,cat"), "line 5, column 3 (ice): 'inf' is not a finite"),
+    "units": (with_line(2, "km,h,l,text"), "line 2, column 1 (miles): 'km' is not a number; if"),
     "too large": (with_line(5, "1e999,2,3,cat"), "line 5, column 1 (miles): '1e999' is not a fin"),
-    "empty label": (with_line(5, "1,2,3,"), "line 5, column 4 (kind): the label is empty"),
     "short row": (with_line(5, "1,2,cat"), "line 5, column 4: split at commas"),
     "long row": (with_line(5, "1,2,3,4,cat"), "line 5, column 5: split at commas"),
     "short first row": (with_line(1, "1,cat", ROWS), "line 1, column 3: split at commas"),
     "short row below header": (with_line(2, "1,cat"), "line 2, column 3: split at commas"),
     "long last row": (CLEAN + "1,2,3,4,cat\n", "line 31, column 5: split at commas"),
-    "word in first row": (with_line(1, "?,2,3,cat", ROWS), "line 1, column 1: '?' is not a"),
-    "words below header": (with_line(2, "?,?,?,cat"), "line 2, column 1 (miles): '?' is not a"),
-    "label alone in first row": (",,,cat\n" + CLEAN, "line 1, column 1: "),
+    "word in first row": (with_line(1, "x,2,3,cat", ROWS), "line 1, column 1: 'x' is not a"),
+    "words below header": (with_line(2, "x,x,x,cat"), "line 2, column 1 (miles): 'x' is not a"),
     "word as the one feature": ("?,a\n1,a\n2,b\n", "line 1, column 1: '?, a' could be"),
     "missing values in first row": (
         "?,n/a,,cat\n" + CLEAN,
@@ -254,8 +255,8 @@ def test_any_text_is_read_or_refused_by_name(tmp_path_factory, pieces):
     path.write_bytes("".join(pieces).encode())
     options = parse(["evaluate", str(path)])
     try:
-        roles = assign_roles(read_table(path, options), options)
-        outcome = len(read_dataset([roles], options)[0].points) == len(roles.table) > 0
+        dataset, source = read_training(path, options)
+        outcome = len(dataset.data) == len(source.roles.table) > 0
     except ValueError as error:
         outcome = str(error).startswith(str(path))
     assert outcome

@@ -54,11 +54,11 @@ def as_features(data: Any, with_holes: bool) -> Features | None:
         return data
     names = column_names(data)
     if names is not None and len(data.shape) == 2 and not _is_plain(data):
-        return _joined(map(_read, _columns_of(data), names), names)
+        return joined(map(_read, _columns_of(data), names), names)
     if not with_holes or hasattr(data, "tocsr"):
         return None
     if names is not None and len(data.shape) == 2 and names:
-        return _joined(
+        return joined(
             ((_numbers(np.asarray(each), "data"), Feature("number")) for each in _columns_of(data)),
             names,
         )
@@ -84,7 +84,7 @@ def as_queries_for(data: Features, queries: Any) -> tuple[Features, bool]:
             )
         names = data.names or map(str, range(len(data.columns)))
         kinds = (each.kind for each in data.columns)
-        queries = _joined(map(_read, _columns_of(queries), names, kinds), data.names)
+        queries = joined(map(_read, _columns_of(queries), names, kinds), data.names)
     if queries.columns is data.columns:
         return queries, is_one_point
     values = queries.values.copy()
@@ -124,7 +124,7 @@ def _places(names: Iterable[str], categories: Sequence[str]) -> Floats:
     return np.array([place_of.get(name, len(categories)) for name in names], np.float64)
 
 
-def _joined(read: Iterable[tuple[Floats, Feature]], names: Names | None) -> Features:
+def joined(read: Iterable[tuple[Floats, Feature]], names: Names | None) -> Features:
     values, columns = zip(*read, strict=True)
     return Features(np.column_stack(values), columns, names)
 
@@ -191,7 +191,7 @@ def _read(column: Any, name: str, wanted: Kind | None = None) -> tuple[Floats, F
         if kind == "time":
             times = [math.nan if _is_missing(each) else seconds(each) for each in objects]
             return np.array(times)[places], Feature(kind)
-    return coded(list(map(_category_name, objects)), places)
+    return coded(list(map(category_name, objects)), places)
 
 
 def _factorize(array: NDArray[Any], title: str) -> tuple[list[Any], Integers]:
@@ -244,7 +244,7 @@ def is_unequal_to_itself(value: Any) -> bool:
         return True
 
 
-def _category_name(value: Any) -> str:
+def category_name(value: Any) -> str:
     """Text, so that it can be stored, and so that 7 is still itself once a hole made it 7.0."""
     if _is_missing(value):
         return NO_CATEGORY

@@ -4,14 +4,14 @@ from argparse import Namespace
 from collections.abc import Iterable
 from pathlib import Path
 
-from knnfast.cli._evaluation import Evaluation
 from knnfast.cli._output import check_output
-from knnfast.cli._report import Summary, as_json, as_text
+from knnfast.cli._reporting.evaluation import Evaluation
+from knnfast.cli._reporting.report import Summary, as_json, as_text
 
 
 def check_plot(options: Namespace, inputs: Iterable[Path]) -> None:
     if options.plot:
-        from knnfast.cli._plot import image_format
+        from knnfast.cli._reporting.plot import image_format
 
         check_output(options.plot, inputs)
         image_format(options.plot)
@@ -20,6 +20,6 @@ def check_plot(options: Namespace, inputs: Iterable[Path]) -> None:
 def present(evaluation: Evaluation, summary: Summary, options: Namespace) -> None:
     print(as_json(summary) if options.json else as_text(evaluation, summary))
     if options.plot:
-        from knnfast.cli._plot import draw
+        from knnfast.cli._reporting.plot import draw
 
         draw(evaluation, summary, options.plot)

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from knnfast._base.metrics import resolve_metric
-from knnfast.cli._evaluation import Evaluation
+from knnfast.cli._reporting.evaluation import Evaluation
 from knnfast.learn._types import Floats, Integers
 
 MOST_CLASSES_IN_MATRIX = 1000  # its size is the square of this
 MOST_SHOWN = 30
+SCORES = ("errors", "error_rate", "balanced_error", "rmse", "mae", "r2")
 
 Summary = dict[str, Any]
 
@@ -23,31 +23,50 @@ def summarize(evaluation: Evaluation) -> Summary:
     """Everything that the report says, as plain values."""
     dataset, trained = evaluation.dataset, evaluation.trained
     settings, curve = trained.settings, evaluation.curve
-    metric = resolve_metric(settings.metric, settings.p)
+    metric = settings.how.resolved(len(dataset.features))
     name = "chebyshev" if metric.p == math.inf else metric.name  # JSON has no infinity
-    summary = {
+    columns = list(zip(dataset.features, dataset.data.columns, strict=True))
+    holes = np.isnan(dataset.data.values)
+    n_holes = holes.sum(axis=0).tolist() if holes.any() else []
+    summary: Summary = {
         "task": "regress" if dataset.classes is None else "classify",
-        "n_rows": len(dataset.points),
+        "n_rows": len(dataset.data),
+        "n_unlabelled": dataset.n_unlabelled,
         "features": dataset.features,
+        "categories": {name: len(each.categories) for name, each in columns if each.categories},
+        "times": [name for name, each in columns if each.kind == "time"],
+        "missing": {dataset.features[n]: count for n, count in enumerate(n_holes) if count},
         "ignored": dataset.ignored,
         "label": dataset.label,
-        "k": trained.k,
+        "k": trained.predictor.k,
+        "scoring": settings.scoring,
         "fold_ks": evaluation.fold_ks if evaluation.plan.is_cross_validation else None,
         "error_by_k": curve and dict(zip(curve.ks.tolist(), curve.errors.tolist(), strict=True)),
         "metric": name,
         "p": metric.p if name == "minkowski" else None,
-        "scale": settings.scale or "none",
+        "metric_params": settings.how.metric_params,
+        "scale": settings.how.scale or "none",
         "weights": settings.weights,
         "balanced": settings.balanced,
         "reduce": settings.reduce,
         "n_train": evaluation.n_train,
         "n_kept": len(trained.rows),
         "n_test": len(evaluation.truth),
+        "n_repeated": int(evaluation.is_repeat.sum()),
         "notes": dataset.notes,
     }
-    if dataset.classes is None:
-        return summary | _score_quantities(evaluation.truth, evaluation.predicted)
-    return summary | _score_classes(evaluation.truth, evaluation.predicted, dataset.classes)
+    truth, predicted, is_new = evaluation.truth, evaluation.predicted, ~evaluation.is_repeat
+    without = None
+    if 0 < summary["n_repeated"] < len(truth):
+        scores = _score(truth[is_new], predicted[is_new], dataset.classes)
+        without = {"n_test": int(is_new.sum())} | {n: scores[n] for n in SCORES if n in scores}
+    return summary | {"without_repeats": without} | _score(truth, predicted, dataset.classes)
+
+
+def _score(truth: Any, predicted: Any, classes: list[str] | None) -> Summary:
+    if classes is None:
+        return _score_quantities(truth, predicted)
+    return _score_classes(truth, predicted, classes)
 
 
 def _score_quantities(truth: Floats, predicted: Floats) -> Summary:
@@ -89,7 +108,7 @@ def as_json(summary: Summary) -> str:
 
 
 def as_text(evaluation: Evaluation, summary: Summary) -> str:
-    sections = [_facts(_what_was_read(evaluation)), _facts(_settings(evaluation, summary))]
+    sections = [_facts(_what_was_read(evaluation, summary)), _facts(_settings(evaluation, summary))]
     if evaluation.dataset.classes is None:
         r2 = (
             "undefined: the targets do not vary"
@@ -97,14 +116,14 @@ def as_text(evaluation: Evaluation, summary: Summary) -> str:
             else f"{summary['r2']:.4f}"
         )
         scores = [(name.upper(), f"{summary[name]:.6g}") for name in ("rmse", "mae")]
-        sections.append(_facts([*scores, ("R²", r2)]))
+        sections.append(_facts([*scores, ("R²", r2), *_repeats(summary)]))
     else:
         errors = f"{_plural(summary['errors'], 'error')} in {summary['n_test']:,}"
         scores = [("Error rate", f"{summary['error_rate']:.2%} ({errors})")]
-        if summary["balanced"]:
+        if summary["balanced"] or summary["scoring"] == "balanced_error":
             mean = f"{summary['balanced_error']:.2%} (the mean of the classes' error rates)"
             scores.append(("Balanced", mean))
-        sections.append(_facts(scores))
+        sections.append(_facts(scores + _repeats(summary)))
         sections.append(_class_table(summary))
     if "rows_per_second" in summary:
         speed = f"{summary['rows_per_second']:,.0f} rows a second, with scaling and indexing"
@@ -112,10 +131,25 @@ def as_text(evaluation: Evaluation, summary: Summary) -> str:
     return "\n\n".join(sections)
 
 
-def _what_was_read(evaluation: Evaluation) -> list[tuple[str, str]]:
+def _repeats(summary: Summary) -> list[tuple[str, str]]:
+    if not summary["n_repeated"]:
+        return []
+    fact = f"{_plural(summary['n_repeated'], 'test row')} with an exact copy in training"
+    if (rest := summary["without_repeats"]) and summary["task"] == "classify":
+        fact += f"; the error rate of the other {rest['n_test']:,} is {rest['error_rate']:.2%}"
+    elif rest:
+        fact += f"; the RMSE of the other {rest['n_test']:,} is {rest['rmse']:.6g}"
+    return [("Repeats", fact)]
+
+
+def _what_was_read(evaluation: Evaluation, summary: Summary) -> list[tuple[str, str]]:
     dataset = evaluation.dataset
-    facts = [("Data", source) for source in dataset.sources]
+    facts = [("Data", printable(source)) for source in dataset.sources]
     facts.append(("Features", _listing(dataset.features)))
+    if counts := summary["categories"]:
+        facts.append(("Categories", _listing([f"{name} ({n:,})" for name, n in counts.items()])))
+    if summary["times"]:
+        facts.append(("Times", _listing(summary["times"])))
     if dataset.ignored:
         facts.append(("Ignored", _listing(dataset.ignored)))
     facts.append(("Label", printable(dataset.label)))
@@ -129,8 +163,8 @@ def _settings(evaluation: Evaluation, summary: Summary) -> list[tuple[str, str]]
     k = str(summary["k"])
     if evaluation.trained.choice:
         k += ", chosen by leave-one-out cross-validation on the training rows"
-        if summary["balanced"]:
-            k += ", for the least balanced error"
+        if summary["scoring"] in ("balanced_error", "absolute_error"):
+            k += f", for the least {summary['scoring'].replace('_', ' ')}"
         if summary["fold_ks"]:
             k += f"; the folds chose {', '.join(map(str, summary['fold_ks'][:MOST_SHOWN]))}"
     model = [

@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from knnfast import learn
-from knnfast.cli._dataset import Dataset
-from knnfast.cli._model import Progress, Settings, Trained, make_model, train, try_each_k
+from knnfast._core.labels import group_alike
+from knnfast.cli._model import Dataset, Progress, Settings, Trained, predictor_on, train
 from knnfast.learn._folds import Folds, Split
+from knnfast.learn._types import Integers
 
 USUAL_FOLDS = 5
 
@@ -34,25 +35,26 @@ class Plan:
 
 
 def hold_out(dataset: Dataset, n_first: int) -> Plan:
-    rows = np.arange(len(dataset.points))
+    rows = np.arange(len(dataset.data))
     if n_first >= len(rows):
         raise ValueError(f"--holdout {n_first} leaves none of the {len(rows)} rows to train on")
     return Plan([(rows[n_first:], rows[:n_first])], f"the first {n_first:,} rows")
 
 
 def second_file(dataset: Dataset, n_train: int) -> Plan:
-    rows = np.arange(len(dataset.points))
+    rows = np.arange(len(dataset.data))
     return Plan([(rows[:n_train], rows[n_train:])], "the second file")
 
 
 def cross_validate(dataset: Dataset, n_folds: int | None, seed: int) -> Plan:
-    n_rows = len(dataset.points)
+    n_rows = len(dataset.data)
     if n_rows < 2:
         raise ValueError("one row cannot be cross-validated; add rows, or pass --test")
     n_folds = n_folds or min(USUAL_FOLDS, n_rows)
     if not 2 <= n_folds <= n_rows:
         raise ValueError(f"--folds must be from 2 to the {n_rows} rows, not {n_folds}")
-    splits = Folds(make_model(dataset, Settings()), n_folds, seed)
+    model = learn.Regressor if dataset.classes is None else learn.Classifier
+    splits = Folds(model(dataset.targets), n_folds, seed)
     return Plan(splits, f"every row, by {n_folds}-fold cross-validation")
 
 
@@ -66,6 +68,7 @@ class Evaluation:
     fold_ks: list[int]
     truth: NDArray[Any]
     predicted: NDArray[Any]
+    is_repeat: NDArray[np.bool_]  # whether a training row has the same features and label
     seconds: float  # spent predicting
 
 
@@ -74,22 +77,29 @@ def evaluate(
 ) -> Evaluation:
     """Each round chooses its own k, so that no test row has a say in it."""
     fold_ks, tested, predicted, seconds = [], [], [], 0.0
+    groups, repeats = _groups_of_equal_rows(dataset), []
     for rows, test in plan.splits:
         trained = train(dataset, rows, settings, progress)
         progress("predicting")
         start = perf_counter()
-        predicted.append(trained.predict(dataset.points.take(test, axis=0)))
+        predicted.append(trained.predict(dataset.data.take(test)))
         seconds += perf_counter() - start
-        fold_ks.append(trained.k)
+        fold_ks.append(trained.predictor.k)
         tested.append(test)
+        repeats.append(np.isin(groups[test], groups[rows], kind="table"))
     if plan.is_cross_validation:
-        rows = np.arange(len(dataset.points))
+        rows = np.arange(len(dataset.data))
         trained = train(dataset, rows, settings, progress)
     curve = trained.choice
     if with_curve and settings.k is not None:
         progress("trying each k")
-        curve = try_each_k(dataset, rows, settings)
+        curve = predictor_on(dataset, rows, settings).try_each_k(settings.scoring)
     truth = dataset.targets[np.concatenate(tested)]
-    return Evaluation(
-        dataset, plan, len(rows), trained, curve, fold_ks, truth, np.concatenate(predicted), seconds
-    )
+    results = truth, np.concatenate(predicted), np.concatenate(repeats)
+    return Evaluation(dataset, plan, len(rows), trained, curve, fold_ks, *results, seconds)
+
+
+def _groups_of_equal_rows(dataset: Dataset) -> Integers:
+    rows = np.column_stack([dataset.data.values, dataset.targets])
+    rows += 0.0  # so that -0.0 has the bytes of 0.0
+    return group_alike(rows.view(f"V{rows[0].nbytes}").ravel())[1]

@@ -13,8 +13,8 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from knnfast._base.files import whole_file
-from knnfast.cli._evaluation import Evaluation
-from knnfast.cli._report import MOST_SHOWN, Summary, printable
+from knnfast.cli._reporting.evaluation import Evaluation
+from knnfast.cli._reporting.report import MOST_SHOWN, Summary, printable
 from knnfast.learn._types import Integers
 
 FORMATS = ("png", "svg", "pdf", "jpg", "jpeg")
@@ -50,7 +50,7 @@ def make_figure(evaluation: Evaluation, summary: Summary) -> Figure:
         panels.append(_draw_fit)
     elif summary["confusion"]:
         panels.append(_draw_confusion)
-    if len(evaluation.dataset.features) == 2:
+    if [each.kind for each in evaluation.dataset.data.columns] == ["number"] * 2:
         panels.append(_draw_regions)
     figure = Figure(figsize=(5 * max(len(panels), 1), 4.6), layout="constrained")
     for place, panel in enumerate(panels):
@@ -78,10 +78,11 @@ def _draw_curve(axes: Axes, evaluation: Evaluation, summary: Summary) -> None:
     assert evaluation.curve is not None
     _, ks, errors = evaluation.curve
     if evaluation.dataset.classes is None:
-        errors = np.sqrt(errors)
-        axes.set_ylabel("RMSE")
+        is_squared = summary["scoring"] == "squared_error"
+        errors = np.sqrt(errors) if is_squared else errors
+        axes.set_ylabel("RMSE" if is_squared else "MAE")
     else:
-        axes.set_ylabel("balanced error" if summary["balanced"] else "error rate")
+        axes.set_ylabel("error rate" if summary["scoring"] == "error" else "balanced error")
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.plot(ks, errors, marker="o", markersize=4)
     axes.axvline(summary["k"], color="gray", linestyle="--", label=f"k = {summary['k']}")
@@ -119,10 +120,11 @@ def _draw_fit(axes: Axes, evaluation: Evaluation, summary: Summary) -> None:
 
 def _draw_regions(axes: Axes, evaluation: Evaluation, summary: Summary) -> None:
     dataset, trained = evaluation.dataset, evaluation.trained
-    low, high = dataset.points.min(axis=0), dataset.points.max(axis=0)
+    points = dataset.data.values
+    low, high = (np.nan_to_num(extreme.reduce(points)) for extreme in (np.fmin, np.fmax))
     margin = np.where(high > low, 0.04 * (high - low), 0.5)
     low, high = low - margin, high + margin
-    if trained.settings.metric == "haversine":
+    if trained.settings.how.metric == "haversine":
         low[0], high[0] = np.clip([low[0], high[0]], -np.pi / 2, np.pi / 2)
     grid = np.stack(np.meshgrid(*np.linspace(low, high, GRID_SIDE).T), axis=-1).reshape(-1, 2)
     regions = trained.predict(grid)
@@ -142,7 +144,7 @@ def _draw_regions(axes: Axes, evaluation: Evaluation, summary: Summary) -> None:
         **colors,
     )
     rows = trained.rows[_some(len(trained.rows))]
-    x, y = dataset.points[rows].T
+    x, y = points[rows].T
     dots = axes.scatter(x, y, c=dataset.targets[rows], s=7, **colors)
     x_name, y_name = _drawable(dataset.features, "feature")
     title = "Predictions" if dataset.classes is None else "Decision regions"

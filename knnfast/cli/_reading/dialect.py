@@ -4,13 +4,13 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from knnfast.cli._spelling import is_number
+from knnfast.cli._reading.spelling import is_number
 
 NAMES = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _NUMBER = r"[-+]?[\d.,]+(?:[eE][-+]?\d+)?"
-_SEPARATING_COMMA = re.compile(r'[\d"],\D|\D,[-\d"]|[.,]\d+,|,\d+\.')  # unlike: 1,5 or Rome, Italy
+_SEPARATING_COMMA = re.compile(r'[\d"],\D|\D,[-\d"]|[.,:]\d+,|,\d+\.')  # not 1,5 or Rome, Italy
 _NUMBER_AND_ONE_SPACE = re.compile(rf"(?:^|\s){_NUMBER} \S")
 _WORDS_AFTER_NUMBERS = re.compile(rf"(?m)((?:^|\t){_NUMBER}\t)([^\W\d].*\t.*)")
 
@@ -45,15 +45,15 @@ class Dialect(NamedTuple):
             text = _WORDS_AFTER_NUMBERS.sub(lambda m: m[1] + m[2].replace("\t", " "), text)
         return text
 
-    def rows(self, sample: str, first_line: int = 1) -> list[Row]:
-        """The rows of a few lines, but for those that are blank."""
-        reader = csv.reader(split_lines(self.tidy(sample)), delimiter=self.separator)
-        rows, line = [], first_line
+    def rows(self, text: str, first_line: int = 1, **quoting: Any) -> Iterator[Row]:
+        """The rows that are not blank."""
+        csv.field_size_limit(max(len(text), csv.field_size_limit()))  # a quote may be left open
+        reader = csv.reader(split_lines(self.tidy(text)), delimiter=self.separator, **quoting)
+        line = first_line
         for cells in reader:
             if any(stripped := [cell.strip() for cell in cells]):
-                rows.append(Row(line, stripped))
+                yield Row(line, stripped)
             line = first_line + reader.line_num
-        return rows
 
 
 WIDE_GAPS = Dialect("runs of spaces", gap="  ")
@@ -76,19 +76,20 @@ def split_lines(text: str) -> Iterator[str]:
 def usual_width(rows: list[Row]) -> int:
     """The commonest number of cells among the rows with numbers; the largest, on a tie."""
     with_numbers = [row for row in rows if any(map(is_number, row.cells))]
-    counts = Counter(len(row.cells) for row in with_numbers or rows)
+    is_numeric = 3 * len(with_numbers) >= len(rows)
+    counts = Counter(len(row.cells) for row in (with_numbers if is_numeric else rows))
     return max(counts, key=lambda width: (counts[width], width), default=0)
 
 
 def find_dialect(sample: str, separator: str | None) -> Dialect:
-    with_digits = [line.strip(" ") for line in sample.split("\n") if re.search(r"\d", line)]
-    data = with_digits[len(with_digits) // 2 :]  # well below any title
+    lines = [line.strip(" ") for line in sample.split("\n") if re.search(r"\w", line)]
+    data = lines[len(lines) // 2 :]  # well below any title
     separator = separator or _detect_separator(data)
     if separator != " ":
         return Dialect(NAMES.get(separator, repr(separator)), separator)
 
     def count_even_rows(dialect: Dialect) -> int:
-        rows = dialect.rows(sample)
+        rows = list(dialect.rows(sample))
         return [len(row.cells) for row in rows].count(usual_width(rows))
 
     dialects = [WIDE_GAPS, ANY_GAP, ANY_GAP_BUT_IN_LABEL]
@@ -100,10 +101,13 @@ def find_dialect(sample: str, separator: str | None) -> Dialect:
 def _detect_separator(lines: list[str]) -> str:
     # The detector would count each space of the padding as a cell, and it fails on a NUL.
     lines = [re.sub(r" *([\t;|,]) *| +|\0", lambda m: m[1] or " ", line) for line in lines]
-    likely = [mark for mark in NAMES if 2 * sum(mark in line for line in lines) > len(lines)]
+    bare = [re.sub('"[^"]*"', "q", line) for line in lines]
+    likely = [mark for mark in NAMES if 2 * sum(mark in line for line in bare) > len(lines)]
+    is_prose = likely == [",", " "] and not re.search(r"\d \S+ |\d,\d", "\n".join(bare))
     data = "\n".join(lines)
-    if len(likely) > 1 and "," in likely and not _SEPARATING_COMMA.search(data):
+    if len(likely) > 1 and "," in likely and not (is_prose or _SEPARATING_COMMA.search(data)):
         likely.remove(",")
+    likely = [mark for mark in likely if mark != " "] or likely
     if len(likely) < 2:
         return likely[0] if likely else ","
     import clevercsv  # which takes as long as parsing a million rows
