@@ -2,6 +2,8 @@
 
 from libc.stdint cimport int32_t
 
+from numpy import empty
+
 from knnfast._core.base cimport (
     CMetric,
     CRequest,
@@ -39,6 +41,12 @@ cdef extern from "sparse/inverted.h" nogil:
     ctypedef enum Measure:
         pass
 
+    ctypedef struct Common:
+        void *values
+        float step
+        float error
+        float largest
+
     ctypedef struct CInverted "Inverted":
         SparseRows rows
         CMetric metric
@@ -51,8 +59,7 @@ cdef extern from "sparse/inverted.h" nogil:
         int shift
         const int32_t *starts
         void *postings
-        float *common
-        size_t stride
+        const Common *common
         float *sizes
         float least_size
         float most_size
@@ -65,6 +72,8 @@ cdef extern from "sparse/inverted.h" nogil:
     void (*choose_screen_on(int))(CInverted *, double) noexcept
     flag (*count_postings_on(int))(const CInverted *, size_t, size_t, int32_t *) noexcept
     flag (*write_postings_on(int))(const CInverted *, size_t, size_t, int32_t *) noexcept
+    void (*survey_list_on(int))(const CInverted *, size_t, Common *) noexcept
+    void (*hold_whole_on(int))(const CInverted *, size_t, const Common *) noexcept
     Status (*search_sparse_on(int))(
         const CInverted *, const SparseRows *, const CRequest *, size_t, size_t *
     ) noexcept
@@ -129,6 +138,7 @@ cdef class Inverted:
 
     cdef CInverted index
     cdef list arrays
+    cdef tuple lists
 
     def __init__(self, rows, Metric metric not None, double least, double most):
         self.arrays = [rows]
@@ -154,11 +164,10 @@ cdef class Inverted:
         if not is_whole:
             self.index.is_whole = False
 
-    def lay_out(self, starts, postings, common, sizes):
-        self.arrays += starts, postings, common, sizes
+    def lay_out(self, starts, postings, sizes):
+        self.lists = starts, postings, sizes
         self.index.starts = <const int32_t *>address(starts)
         self.index.postings, self.index.sizes = address(postings), <float *>address(sizes)
-        self.index.common, self.index.stride = <float *>address(common), common.shape[1]
 
     def write(self, cursors, size_t start, size_t stop):
         cdef int32_t *places = <int32_t *>address(cursors)
@@ -166,6 +175,28 @@ cdef class Inverted:
         with nogil:
             succeeded = write_postings_on(target())(&self.index, start, stop, places)
         check(SUCCESS if succeeded else OUT_OF_MEMORY)
+
+    def survey(self, size_t number):
+        """The step, error and largest value of a list as a column of bytes."""
+        cdef Common column
+        with nogil:
+            survey_list_on(target())(&self.index, number, &column)
+        return column.step, column.error, column.largest
+
+    def hold_whole(self, lists, surveys, columns):
+        """Fill the columns, of floats or bytes, from their lists."""
+        memory = empty(len(lists) * sizeof(Common), "u1")
+        self.arrays += memory, columns
+        cdef Common *common = <Common *>address(memory)
+        cdef size_t number
+        self.index.common = common
+        for number, (step, error, largest), values in zip(lists, surveys, columns):
+            if values.itemsize > 1:
+                step = error = 0
+            common[0] = Common(address(values), step, error, largest)
+            with nogil:
+                hold_whole_on(target())(&self.index, number, common)
+            common += 1
 
     def finish(self, float least_size, float most_size):
         self.index.least_size, self.index.most_size = least_size, most_size

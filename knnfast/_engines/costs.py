@@ -47,8 +47,9 @@ POINTS_A_QUERY = 2
 # The share of a search's time that is put down to passing over removed points.
 COST_OF_THE_REMOVED = 0.25
 
-# A column that this share of sparse rows have is quicker to add whole than row by row.
-COMMON_SHARE = 1 / 20
+# A column that this share of sparse rows have is quicker to add whole than row by row, if it is
+# held as bytes, and as floats.
+COMMON_SHARE, FLOATS_SHARE = 1 / 32, 1 / 20
 # A dense array is not looked at for zeros if it is smaller, or a glance shows it far fuller.
 VALUES_WORTH_SPARSE, MOST_FILLED_SHARE = 2**20, 0.1
 
@@ -70,7 +71,13 @@ def scan_seconds_a_query(rows: int, dims: int, screened: bool, queries: float) -
 def sparse_seconds_a_query(rows: int, shares: NDArray[np.floating]) -> float:
     """``shares`` tells how many of the rows have each column. Queries are taken to be like them."""
     postings = float(shares @ np.minimum(shares, COMMON_SHARE))
-    return 2e-6 + 5e-8 * float(shares.sum()) + rows * (2e-11 + 5e-10 * postings)
+    return 2e-6 + 5e-8 * float(shares.sum()) + rows * (2e-11 + 1e-9 * postings)
+
+
+def columns_worth_holding(shares: NDArray[np.floating]) -> int:
+    """How many of the commonest columns to hold whole. A query that has one looks at every row."""
+    looks = 2 * COMMON_SHARE * (1 - np.cumprod(1 - shares))
+    return int(np.argmax(np.r_[0, np.cumsum(shares * (shares - COMMON_SHARE)) - looks]))
 
 
 def seconds_to_merge(entries: float) -> float:

@@ -1,5 +1,6 @@
 """The sparse engine: an inverted index screens, and a merge of two rows gives the one distance."""
 
+import math
 from functools import partial
 
 import numpy as np
@@ -7,7 +8,7 @@ from numpy.typing import NDArray
 
 from knnfast._base.checks import CHANGED, Points
 from knnfast._base.sparse import SparseRows
-from knnfast._base.threads import run_chunks
+from knnfast._base.threads import SECONDS_WORTH_A_THREAD, resolve_workers, run_chunks, usable_cpus
 from knnfast._core.base import Metric, all_finite
 from knnfast._core.hits import HitList
 from knnfast._core.sparse import Inverted, fill_table
@@ -18,7 +19,7 @@ from knnfast._engines.protocol import Chunk, Counts, Engine, Floats, Mask, Order
 from knnfast._results import Neighbors
 
 # A group this large shares the reading of the common columns, and takes no longer than this.
-QUERIES_A_GROUP, SECONDS_A_GROUP = 32, 0.02
+QUERIES_A_GROUP, SECONDS_A_GROUP = 256, 0.02
 SAMPLED_ROWS, GLANCED_ROWS = 128, 4
 
 
@@ -145,6 +146,10 @@ class SparseStream:
         self.index, self.queries, self._search, self._order = index, queries, search, order
         self.workers, self.seconds = search.workers, seconds
         self.step = min(int(SECONDS_A_GROUP / seconds) + 1, QUERIES_A_GROUP)
+        if len(queries) * seconds > SECONDS_WORTH_A_THREAD:  # each thread gets as many groups
+            threads = min(resolve_workers(search.workers), usable_cpus())
+            groups = threads * math.ceil(len(queries) / (threads * self.step))
+            self.step = math.ceil(len(queries) / groups)
         self._found_at_once = len(queries)
 
     def find(self, counts: Counts | None, start: int, stop: int) -> tuple[Chunk, int]:

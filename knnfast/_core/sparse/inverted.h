@@ -2,7 +2,7 @@
 // row, a float32 sum over the columns that they share, from which screen.h bounds their distance.
 //
 // A column's *postings* list its rows, ascending. A *common* column, which many rows have, is held
-// whole instead, and is added 16 rows at a time.
+// whole instead, in floats or rounded to bytes, and is added 16 rows at a time.
 #pragma once
 
 #include "collect/request.h"
@@ -30,6 +30,13 @@ typedef struct {
 } Posting;
 
 typedef struct {
+  void *values;  // by row: bytes that count steps, or floats if the step is 0. Only 0 stands for 0
+  float step;
+  float error;   // no value is farther than this from its posting's
+  float largest; // of their magnitudes
+} Common;
+
+typedef struct {
   SparseRows rows;
   Metric metric;
   Measure measure;
@@ -44,8 +51,7 @@ typedef struct {
   int shift;
   const int32_t *starts; // by list, and one more
   Posting *postings;
-  float *common; // column after column, `stride` apart
-  size_t stride;
+  const Common *common;
   float *sizes;
   float least_size, most_size;
 } Inverted;
@@ -68,9 +74,14 @@ KERNEL(void, choose_screen, (Inverted * index, double largest));
 // are whole numbers.
 KERNEL(bool, count_postings, (const Inverted *index, size_t start, size_t stop, int32_t *counts));
 
-// Writes those entries, and the rows' sizes. `cursors` has each list's next place, or the row of a
-// common column's posting. Returns false if it is out of memory.
+// Writes those entries, and the rows' sizes. `cursors` has each list's next place. Returns false if it is out of memory.
 KERNEL(bool, write_postings, (const Inverted *index, size_t start, size_t stop, int32_t *cursors));
+
+// What a list would be like as a common column of bytes. If it cannot be one, its error is infinite.
+KERNEL(void, survey_list, (const Inverted *index, size_t list, Common *column));
+
+// Writes the list's postings to the column's values, which are zeros.
+KERNEL(void, hold_whole, (const Inverted *index, size_t list, const Common *column));
 
 // Searches queries from `start` on. It may do fewer than up to `*stop`, and then lowers that.
 KERNEL(Status, search_sparse,

@@ -10,23 +10,29 @@
 
 #define PAST_THE_COLUMNS INT32_MAX
 
-// One row, placed. Both arrays have one more place, where the column is PAST_THE_COLUMNS.
+// One row, placed. Both arrays go on to the end of the next block, with zeros in PAST_THE_COLUMNS.
+// So loops need no tails, whose lengths the CPU could not predict.
 typedef struct {
   double *values;
   int32_t *columns;
   size_t count;
 } Entries;
 
+INLINE size_t places_for(size_t entries) { return round_up(entries + 1, BLOCK); }
+
 // Its `values` are to be freed, and are NULL if it is out of memory.
 INLINE Entries room_for_entries(size_t count) {
-  double *values = malloc((count + 1) * (sizeof(double) + sizeof(int32_t)));
-  return (Entries){values, values ? (int32_t *)(values + count + 1) : NULL, 0};
+  double *values = malloc(places_for(count) * (sizeof(double) + sizeof(int32_t)));
+  return (Entries){values, values ? (int32_t *)(values + places_for(count)) : NULL, 0};
 }
 
 INLINE double sum_of_squares(const Entries *entries) {
   double sum = 0;
-  for (size_t i = 0; i < entries->count; i++)
-    sum += entries->values[i] * entries->values[i];
+  for (size_t first = 0; first <= entries->count; first += BLOCK) {
+    UNROLL
+    for (size_t i = 0; i < BLOCK; i++)
+      sum += entries->values[first + i] * entries->values[first + i];
+  }
   return sum;
 }
 
@@ -38,8 +44,10 @@ INLINE double largest_entry(const Entries *entries) {
 }
 
 INLINE void divide_entries(const Entries *entries, double divisor) {
-  for (size_t i = 0, count = entries->count; i < count; i++)
-    entries->values[i] /= divisor;
+  double *values = entries->values;
+  for (size_t first = 0, count = entries->count; first <= count; first += BLOCK)
+    for (size_t i = 0; i < BLOCK; i += VD_LANES)
+      vd_store(values + first + i, vd_div(vd_load(values + first + i), vd_set(divisor)));
 }
 
 // With the roundings of make_unit_vectors.
@@ -54,13 +62,29 @@ INLINE void make_unit_entries(const Entries *entries) {
   divide_entries(entries, sqrt(sum));
 }
 
+// Reads whole blocks, and so may read on into the next rows.
+INLINE void read_blocks(const SparseRows *rows, Dtype dtype, size_t first, Entries entries) {
+  for (size_t at = 0; at <= entries.count; at += BLOCK) {
+    Lanes own = first_lanes(entries.count - at);
+    vi columns = vi_load(rows->columns + first + at);
+    vi_store(entries.columns + at, vi_blend(own, vi_set(PAST_THE_COLUMNS), columns));
+    for (size_t i = 0; i < BLOCK; i += VD_LANES) {
+      vd values = values_at(rows->values, dtype, first + at + i);
+      vd_store(entries.values + at + i, vd_blend(own >> i & ALL_VD_LANES, vd_set(0), values));
+    }
+  }
+}
+
 OUTLINE void read_entries(const SparseRows *rows, size_t row, bool directions, Entries *entries) {
   size_t first = (size_t)rows->offsets[row], count = entries->count = entry_count(rows, row);
-  memcpy(entries->columns, rows->columns + first, count * sizeof(int32_t));
-  WITH_DTYPE(rows->dtype, dtype, widen_values(rows->values, dtype, first, count, entries->values));
-  entries->columns[count] = PAST_THE_COLUMNS;
-  entries->values[count] = 0;
-  if (directions)
+  if (first + places_for(count) <= (size_t)rows->offsets[rows->count])
+    WITH_DTYPE(rows->dtype, dtype, read_blocks(rows, dtype, first, *entries));
+  else
+    for (size_t i = 0; i < places_for(count); i++) {
+      entries->columns[i] = i < count ? rows->columns[first + i] : PAST_THE_COLUMNS;
+      entries->values[i] = i < count ? value_at(rows->values, rows->dtype, first + i) : 0;
+    }
+  if (directions && count)
     make_unit_entries(entries);
 }
 

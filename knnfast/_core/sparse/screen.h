@@ -14,10 +14,12 @@
 // of 24 u M parts any two keys whose roots could be equal.
 //
 // No value is stored as less than TINY, so no product underflows; the floor covers that change.
+// A column of bytes adds its own error, times what the query multiplies it by.
 #pragma once
 
 #include <float.h>
 
+#include "platform/simd/float_words.h"
 #include "sparse/inverted.h"
 #include "sparse/pair.h"
 
@@ -41,6 +43,8 @@ INLINE double scale_entries(const Inverted *index, const Entries *entries) {
   }
   return screen == BY_PRODUCTS ? sqrt(size) : size;
 }
+
+INLINE float as_float(double value) { return (float)LESSER(GREATER(value, -FLT_MAX), FLT_MAX); }
 
 INLINE float as_stored(double value) {
   return copysignf(GREATER(fabsf((float)value), TINY), (float)value);
@@ -110,6 +114,6 @@ INLINE Hurdle hurdle_for(const Inverted *index, const Gauge *gauge, double bound
     slope = likeness / (1 + likeness) * (1 - 0x1p-20);
     threshold = slope * gauge->base;
   }
-  float rounded = (float)LESSER(GREATER(threshold, -FLT_MAX), FLT_MAX);
+  float rounded = as_float(threshold);
   return (Hurdle){(float)slope, rounded == 0 ? -0.0f : rounded};
 }

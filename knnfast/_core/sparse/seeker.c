@@ -2,8 +2,10 @@
 
 // Covers the rounding of key_at.
 #define KEY_SLACK 0x1p-40
+// Covers the rounding of a float32 sum of up to MOST_SCREENED_ENTRIES terms.
+#define ROUNDED_SUM 1.125
 
-INLINE void tighten(Seeker *seeker, const Inverted *index, double bound) {
+void tighten(Seeker *seeker, const Inverted *index, double bound) {
   if (bound < seeker->bound) {
     seeker->bound = bound;
     seeker->hurdle = hurdle_for(index, &seeker->gauge, bound);
@@ -15,10 +17,22 @@ static void tighten_to_collector(Seeker *seeker, const Inverted *index) {
   tighten(seeker, index, key * (key < 0 ? 1 - KEY_SLACK : 1 + KEY_SLACK));
 }
 
-// Returns whether every weight is positive.
-static bool find_columns(Seeker *seeker, const Inverted *index, const Entries *scaled) {
-  bool is_positive = true;
-  seeker->listed_count = seeker->common_count = 0;
+// Returns the most by which the column's rounding changes an overlap.
+static double add_common(Seeker *seeker, Screen screen, const Common *column, float weight) {
+  bool is_bytes = column->step != 0, is_product = screen != BY_MINIMA && screen != BY_UNSHARED;
+  seeker->common[is_bytes][seeker->common_count[is_bytes]++] =
+      (CommonColumn){column->values, is_bytes && is_product ? weight * column->step : weight,
+                     column->step};
+  double own = fabsf(weight), largest = (double)column->largest + column->error;
+  seeker->reach += ROUNDED_SUM * (is_product ? own * largest : own + largest);
+  return ROUNDED_SUM * column->error * (is_product ? own : 2);
+}
+
+// Returns the error of the common columns.
+static double find_columns(Seeker *seeker, const Inverted *index, const Entries *scaled) {
+  bool is_positive = index->is_positive;
+  double error = seeker->reach = 0;
+  seeker->listed_count = seeker->common_count[0] = seeker->common_count[1] = 0;
   for (size_t i = 0; i < scaled->count; i++) {
     int32_t list = list_of(index, scaled->columns[i]);
     if (list < 0 || index->starts[list] == index->starts[list + 1])
@@ -30,10 +44,13 @@ static bool find_columns(Seeker *seeker, const Inverted *index, const Entries *s
     if (first->row >= 0)
       seeker->listed[seeker->listed_count++] = (ListedColumn){first, end, weight};
     else
-      seeker->common[seeker->common_count++] =
-          (CommonColumn){index->common + (size_t)(-1 - first->row) * index->stride, weight};
+      error += add_common(seeker, index->screen, index->common + (-1 - first->row), weight);
   }
-  return is_positive;
+  // Overlaps start at -0, and no sum of other terms comes back to that. A common column adds +0 to
+  // the rows that lack it, which tells as much if no terms can cancel.
+  is_positive |= index->screen == BY_SETS || index->screen == BY_UNSHARED;
+  seeker->apart = word_of(has_common_columns(seeker) && is_positive ? 0.0f : -0.0f);
+  return error;
 }
 
 bool aim(Seeker *seeker, Workspace *space, Sought sought) {
@@ -50,15 +67,12 @@ bool aim(Seeker *seeker, Workspace *space, Sought sought) {
   double size = scale_entries(index, &scaled);
   if (!(size <= LARGEST_SCREENED_SIZE))
     return false;
-  // Overlaps start at -0, and no sum of other terms comes back to that. A common column adds +0 to
-  // the rows that lack it, which tells as much if no terms can cancel.
-  bool is_positive = find_columns(seeker, index, &scaled) && index->is_positive;
-  is_positive |= index->screen == BY_SETS || index->screen == BY_UNSHARED;
-  seeker->apart = bits_of_float(seeker->common_count && is_positive ? 0.0f : -0.0f);
+  double error = find_columns(seeker, index, &scaled);
   seeker->sought = sought;
   seeker->count = 0;
   if (sought == ALL_ROWS) {
-    seeker->gauge = gauge_for(index, query->count, size, is_whole);
+    seeker->gauge = gauge_for(index, query->count, size, is_whole && error == 0);
+    seeker->gauge.base_error += error;
     seeker->bound = INFINITY;
     seeker->hurdle = hurdle_for(index, &seeker->gauge, INFINITY);
     tighten_to_collector(seeker, index);
@@ -66,16 +80,13 @@ bool aim(Seeker *seeker, Workspace *space, Sought sought) {
   return true;
 }
 
-// Floats and these words are in the same order. It is its own inverse.
-INLINE int32_t ordered(int32_t bits) { return bits ^ (bits < 0 ? INT32_MAX : 0); }
-
 static void drop_beyond_the_kth(Seeker *seeker, Workspace *space) {
   size_t count = seeker->count, wanted = seeker->collector.wanted, kept = 0;
   Prospect *prospects = seeker->prospects;
   if (seeker->collector.request->goal != NEAREST || count <= wanted)
     return;
   for (size_t i = 0; i < count; i++)
-    space->words[i] = ordered(bits_of_float(prospects[i].high));
+    space->words[i] = ordered(word_of(prospects[i].high));
   float kth = float_of(ordered(select_word(space->words, count, wanted - 1, space->words)));
   for (size_t i = 0; i < count; i++) {
     Prospect prospect = prospects[i];

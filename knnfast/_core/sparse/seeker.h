@@ -17,8 +17,8 @@ typedef struct {
 } ListedColumn;
 
 typedef struct {
-  const float *values;
-  float weight;
+  const void *values;
+  float weight, step;
 } CommonColumn;
 
 typedef struct {
@@ -42,8 +42,9 @@ typedef struct {
   Hurdle hurdle;
   Sought sought;
   ListedColumn *listed;
-  CommonColumn *common;
-  size_t listed_count, common_count;
+  CommonColumn *common[2]; // of floats, and of bytes
+  size_t listed_count, common_count[2];
+  double reach; // the most that the common columns add to an overlap
   int32_t apart; // the bits of an overlap that only a row apart has
   Prospect *prospects;
   size_t count;
@@ -55,6 +56,7 @@ typedef struct {
 } Seeker;
 
 #define aim TARGETED(aim)
+#define tighten TARGETED(tighten)
 #define cut_prospects TARGETED(cut_prospects)
 #define measure_prospects TARGETED(measure_prospects)
 #define measure_every_row TARGETED(measure_every_row)
@@ -63,32 +65,31 @@ typedef struct {
 // query cannot be screened.
 bool aim(Seeker *seeker, Workspace *space, Sought sought);
 
+// Lowers the bound, if this is lower.
+void tighten(Seeker *seeker, const Inverted *index, double bound);
+
 // Leaves fewer than the limit.
 void cut_prospects(Seeker *seeker, Workspace *space);
 // Hands the prospects to the collector.
 void measure_prospects(Seeker *seeker, Workspace *space);
 void measure_every_row(Seeker *seeker, Workspace *space);
 
-INLINE int32_t bits_of_float(float value) {
-  int32_t bits;
-  memcpy(&bits, &value, sizeof bits);
-  return bits;
-}
-
-INLINE float float_of(int32_t bits) {
-  float value;
-  memcpy(&value, &bits, sizeof value);
-  return value;
-}
-
 INLINE bool is_apart(const Seeker *seeker, float overlap) {
-  return bits_of_float(overlap) == seeker->apart;
+  return word_of(overlap) == seeker->apart;
 }
 
-INLINE bool may_want_rows_apart(const Seeker *seeker, const Inverted *index) {
-  float slope = seeker->hurdle.slope;
-  return -slope * (slope < 0 ? index->most_size : index->least_size) >= seeker->hurdle.threshold;
+INLINE bool has_common_columns(const Seeker *seeker) {
+  return seeker->common_count[0] || seeker->common_count[1];
 }
+
+// No row of any size clears the hurdle with less.
+INLINE double least_overlap(const Seeker *seeker, const Inverted *index) {
+  double slope = seeker->hurdle.slope;
+  return seeker->hurdle.threshold + slope * (slope < 0 ? index->most_size : index->least_size);
+}
+
+// Floats and these words are in the same order. It is its own inverse.
+INLINE int32_t ordered(int32_t word) { return word ^ (word < 0 ? INT32_MAX : 0); }
 
 INLINE double jaccard_of(const Seeker *seeker, const Inverted *index, int32_t row, float overlap) {
   size_t entries = seeker->query.count + entry_count(&index->rows, (size_t)row);
@@ -97,7 +98,7 @@ INLINE double jaccard_of(const Seeker *seeker, const Inverted *index, int32_t ro
 
 INLINE void add_prospect(Seeker *seeker, const Inverted *index, int32_t row, float overlap) {
   const Gauge *gauge = &seeker->gauge;
-  double size = index->sizes[row], error = gauge->base_error + gauge->slope_error * size;
+  double size = index->screen == BY_ANGLES ? 0 : index->sizes[row], error = gauge->base_error + gauge->slope_error * size;
   double key = index->screen == BY_SETS ? jaccard_of(seeker, index, row, overlap)
                                         : gauge->base + gauge->slope * size - overlap;
   bool is_unbounded = index->screen == BY_UNSHARED && !is_apart(seeker, overlap);
