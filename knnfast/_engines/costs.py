@@ -187,7 +187,11 @@ def tree_is_faster(
 
 def _even_dimension(rows: int, metric: Metric, k: int) -> float:
     """The dimension of uniform points at which both engines answer a query equally fast."""
-    dimension = 0.55 * math.log2(rows + 4000) + 0.7 - 0.15 * math.log2(k)
+    dimension = (
+        0.55 * math.log2(rows + 4000) + 0.7 - 0.04 * math.log2(rows / 1000 + 1) * math.log2(k)
+    )
+    # Where the neighbours are much of the data, a screen has little to discard.
+    dimension += 5 * min(12 * (k + 10) / (rows + 1), 1) ** 2
     if can_be_coded(metric):
         return dimension - (2 if metric.p == 1 else 0)
     # The scan is then unscreened, and the tree's boxes fit the largest gap best of all.
