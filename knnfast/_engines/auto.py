@@ -7,11 +7,12 @@ Nothing is locked: at worst, two threads both build.
 """
 
 import math
+import sys
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from time import perf_counter
+from time import perf_counter, thread_time
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,11 +36,13 @@ from knnfast._engines.tree import TreeEngine
 from knnfast._results import Neighbors
 
 OTHER = {"kd_tree": "brute", "brute": "kd_tree"}
-LEAST_PROBES, MOST_PROBES, SECONDS_OF_PROBES = 8, 48, 5e-5
+LEAST_PROBES, MOST_PROBES, QUERIES_A_PROBE = 8, 128, 32
 ROWS_FOR_SPREADS = 128
 FARTHEST = 1e300  # a probe within this cannot overflow
 LEAST_PATIENCE, MOST_PATIENCE = 2e-3, 0.2
 PATIENCE_A_REVIEW = 20  # so reviews take a twentieth of the time at most
+# Other processes must not sway a review. Windows counts a thread's time in steps of 16 ms.
+_own_time = perf_counter if sys.platform == "win32" else thread_time
 
 
 @dataclass(slots=True)
@@ -128,7 +131,7 @@ class AutoEngine:
         queries = search.size(self)
         is_long = queries >= costs.QUERIES_WORTH_A_PROBE and (
             queries * self._scan_seconds(search.metric, queries)
-            > max(LEAST_PATIENCE, self._price(OTHER[habit.engine.algorithm]) / 2)
+            > max(LEAST_PATIENCE, self._price(OTHER[habit.engine.algorithm]))
         )
         if queries and len(self) and (is_long or habit.spent > habit.patience):
             before = habit.engine
@@ -143,55 +146,65 @@ class AutoEngine:
     def _review(self, habit: Habit, search: Search, k: int) -> Engine:
         """The engine that should take this search, and others like it."""
         engine, other, queries = habit.engine, OTHER[habit.engine.algorithm], search.size(self)
-        price = self._price(other)
-        probes = self._probes(search)
-        k += bool(k) and search.queries is None  # a probe finds itself
-        seconds, reaches = self._time(engine, probes, k, queries)
+        price, metric = self._price(other), search.metric
         if other == "kd_tree":
+            probes = self._probes(search, LEAST_PROBES)
+            seconds, reaches = _time(engine, probes, _own_k(search, k))
+            seconds *= self._scan_seconds(metric, queries) / self._scan_seconds(
+                metric, len(reaches)
+            )
             guess = self._tree_seconds(engine, probes, reaches, seconds)
         else:
-            guess = costs.best_scan_seconds(len(self), self._metric, search.metric, queries)
+            seconds = self._trial(engine, search, k)
+            guess = costs.best_scan_seconds(len(self), self._metric, metric, queries)
         saved = 1 - guess / seconds
         habit.lost = habit.lost + saved * habit.spent if saved > 0 and price else 0
         if saved <= 0 or habit.lost + saved * seconds * queries < price:
             return engine
         rival, habit.lost = self.built(other), 0
-        if self._time(rival, probes, k, queries)[0] < seconds:
+        rival_seconds = self._trial(rival, search, k)
+        if other == "kd_tree" and 4 * rival_seconds > seconds:  # a glance overrates a scan's time
+            seconds = self._trial(engine, search, k)
+        if rival_seconds < seconds:
             return rival
         if price:
             self._engines.pop(other, None)
             self._doubt *= 8
         return engine
 
+    def _trial(self, engine: Engine, search: Search, k: int) -> float:
+        """The seconds for each query. A tree may be very slow, so it gets few probes at first."""
+        queries, metric = search.size(self), search.metric
+        most = min(max(queries // QUERIES_A_PROBE, LEAST_PROBES), MOST_PROBES)
+        if engine.algorithm == "brute":
+            probes = self._probes(search, most)
+            in_bulk = self._scan_seconds(metric, queries) / self._scan_seconds(metric, most)
+            return _time(engine, probes, _own_k(search, k))[0] * min(in_bulk, 1)
+        probes = self._probes(search, most)
+        points, radii = probes.query_points(self), np.asarray(probes.radii)
+        affordable = queries * self._scan_seconds(metric, queries) / PATIENCE_A_REVIEW
+        # A repeat finds all that it reads in the cache, so only a lone probe is in both rounds.
+        is_first = np.arange(len(points)) % (len(points) // 2 + 1) == 0
+        for chosen in is_first, is_first if is_first.all() else ~is_first:
+            some = probes._replace(queries=points[chosen], radii=radii[chosen])
+            seconds = _time(engine, some, _own_k(search, k))[0]
+            if seconds * len(points) > LEAST_PATIENCE + affordable:
+                break
+        return seconds * costs.gain_from_order(len(self), queries)
+
     def _price(self, algorithm: str) -> float:
         if algorithm in self._engines:
             return 0
         return self._doubt * costs.seconds_to_build(algorithm, len(self), self._metric)
 
-    def _probes(self, search: Search) -> Search:
+    def _probes(self, search: Search, most: int) -> Search:
         """The same search for a few of its queries."""
         count = search.size(self)
-        cheap = int(SECONDS_OF_PROBES / self._scan_seconds(search.metric, count))
-        slots = _spread_over(count, max(min(cheap, count // 16, MOST_PROBES), LEAST_PROBES))
+        slots = _spread_over(count, most)
         given = self if search.queries is None else search.queries
         queries = given[slots] if isinstance(given, np.ndarray) else _points_at(given, slots)
         radii = np.minimum(np.broadcast_to(search.radii, count)[slots], FARTHEST)
         return Search(search.metric, queries, radii, search.mask, workers=1)
-
-    def _time(self, engine: Engine, probes: Search, k: int, queries: int) -> tuple[float, Floats]:
-        """The seconds for each of this many queries, and the distances that the probes reach."""
-        count, reaches, seconds = probes.size(self), np.asarray(probes.radii), math.inf
-        found = Neighbors(np.empty((count, k)), np.empty((count, max(k, 1)), np.intp))
-        # The first time, a tree mostly waits for memory that a long search would have in its cache.
-        for _ in range(2 if engine.algorithm == "kd_tree" else 1):
-            began = perf_counter()
-            engine.nearest(probes, found) if k else engine.count(probes, found.indices[:, 0])
-            seconds = min(seconds, perf_counter() - began)
-        seconds = max(seconds - costs.SECONDS_A_CALL, seconds / 4, 1e-7) / count
-        if engine.algorithm == "brute":
-            metric = probes.metric
-            seconds *= self._scan_seconds(metric, queries) / self._scan_seconds(metric, count)
-        return seconds, np.minimum(reaches, found.distances[:, -1]) if k else reaches
 
     def _scan_seconds(self, metric: Metric, queries: int) -> float:
         screened = metric.p == self._metric.p and costs.worth_coding(len(self), metric, math.inf)
@@ -201,7 +214,7 @@ class AutoEngine:
         """A guess, from the leaves that the probes would reach and from the rows around them."""
         metric, rows, reaches = probes.metric, len(self), reaches.clip(0)
         in_leaves = costs.rows_in_reach(rows, self._spreads, metric, reaches)
-        seconds = costs.tree_seconds_to_measure(float(in_leaves.mean()), metric)
+        seconds = costs.tree_seconds_to_measure(float(in_leaves.mean()), rows, metric)
         if seconds > to_beat and in_leaves.mean() < rows / 2:
             return seconds
         counts = np.empty(len(reaches), np.intp)
@@ -210,7 +223,9 @@ class AutoEngine:
             return to_beat / 2 if counts.mean() > costs.DENSE_SHARE * rows else seconds
         wider = costs.REACH_OF_LEAVES ** (2 if metric.definition.is_squared else 1)
         scan.count(probes._replace(radii=wider * reaches, mask=None), counts)
-        return costs.tree_seconds_to_measure(float(np.maximum(in_leaves, counts).mean()), metric)
+        return costs.tree_seconds_to_measure(
+            float(np.maximum(in_leaves, counts).mean()), rows, metric
+        )
 
     @cached_property
     def _spreads(self) -> list[float]:
@@ -219,6 +234,25 @@ class AutoEngine:
         with np.errstate(all="ignore"):
             spreads = placed(sample, self._metric, 1).std(axis=0, dtype=np.float64)
         return sorted(spreads[(spreads > 0) & (spreads < math.inf)].tolist(), reverse=True)
+
+
+def _own_k(search: Search, k: int) -> int:
+    """A probe that is one of the engine's own points finds itself."""
+    return k + 1 if k and search.queries is None else k
+
+
+def _time(engine: Engine, probes: Search, k: int) -> tuple[float, Floats]:
+    """The seconds for each probe, and the distances that they reach."""
+    count, reaches = probes.size(engine), np.asarray(probes.radii)
+    found = Neighbors(np.empty((count, k)), np.empty((count, max(k, 1)), np.intp))
+    began = _own_time()
+    if k:
+        engine.nearest(probes, found)
+    else:
+        engine.count(probes, found.indices[:, 0])
+    seconds = _own_time() - began
+    seconds = max(seconds - costs.SECONDS_A_CALL, seconds / 4, 1e-7) / count
+    return seconds, np.minimum(reaches, found.distances[:, -1]) if k else reaches
 
 
 def _spread_over(count: int, most: int) -> Rows:

@@ -23,7 +23,8 @@ from knnfast._engines.zero_vectors import ZeroVectors
 from knnfast._results import Neighbors
 
 ALGORITHMS = ("auto", "kd_tree", "brute")
-PROBES, PROBE_NEIGHBOURS = 32, 8
+PROBES, PROBE_NEIGHBOURS = 32, 16
+OUTER_GROWTH = 2  # on even points the eighth and the sixteenth are 0.7 as far apart, and vary more
 # The engines that metrics name. Each takes the points, the metric and three keywords: `workers`,
 # `queries`, and `build`, which makes the engine that was asked for from other points and a metric.
 OWN_ENGINES: dict[str, Callable[..., Engine]] = {
@@ -105,5 +106,9 @@ def filled_dimension(points: Points, metric: Metric) -> float:
     search = Search(metric, sample_of(sample, PROBES), radii=1e300, workers=1)
     ScanEngine(sample, metric, workers=1, queries=PROBES).nearest(search, found)
     logs = np.log(found.distances[:, 1:].clip(1e-300, 1e300))
-    growth = float(np.sort(logs[:, -1] - logs[:, :-1].mean(axis=1))[PROBES // 2])
+    half = PROBE_NEIGHBOURS // 2
+    inner = logs[:, half - 1] - logs[:, : half - 1].mean(axis=1)
+    # A few very near rows, as in small groups, would pass for few dimensions. The next rows tell.
+    outer = OUTER_GROWTH * (logs[:, -1] - logs[:, half - 1])
+    growth = float(np.sort([inner, outer])[:, PROBES // 2].min())
     return 1.1 * (2 if metric.definition.is_squared else 1) / growth if growth else math.inf

@@ -37,9 +37,10 @@ DENSE_SHARE = 0.1
 # The leaves that a query reaches hold about the rows within this many times its reach.
 REACH_OF_LEAVES = 1.8
 ROWS_A_LEAF = 16
+VALUES_IN_CACHE = 2**19
 # Dividing the rows into cells multiplies the time to code them, and may divide that of a scan.
 COST_OF_CELLS, GAIN_FROM_CELLS = 4, 8
-SECONDS_A_CALL = 5e-6  # of an engine, whatever its queries
+SECONDS_A_CALL = 8e-6  # of an engine, whatever its queries
 
 MOST_SHOWN_VALUES = 2**22  # that a search may copy to be rid of a mask that shows many rows
 # Asking one more segment about a query costs as much as indexing this many points, or more.
@@ -99,7 +100,8 @@ def tree_seconds_a_query(dims: int, k: int) -> float:
 
 
 def seconds_to_build_a_tree(rows: int, dims: int) -> float:
-    return 2e-5 + 3.3e-9 * rows * (dims + 1) * math.pow(rows / 1e5, 0.2)
+    a_value = 3.5e-9 * math.pow(rows * (dims + 1) / 5e5, 0.2)
+    return 1e-5 + a_value * rows * (dims + 1)
 
 
 def seconds_to_build(algorithm: str, rows: int, metric: Metric) -> float:
@@ -115,9 +117,16 @@ def best_scan_seconds(rows: int, coded: Metric, metric: Metric, queries: int) ->
     return scan_seconds_a_query(rows, metric.dims, False, queries) * _cost_of_a_term(metric)
 
 
-def tree_seconds_to_measure(rows: float, metric: Metric) -> float:
-    """For a query that reaches leaves with this many rows."""
-    return 1e-8 * (metric.dims + 8) + 6e-11 * rows * (metric.dims + 4) * _cost_of_a_term(metric)
+def tree_seconds_to_measure(reached: float, rows: int, metric: Metric) -> float:
+    """For a query that reaches leaves with so many of the rows."""
+    waiting = min(max(rows * metric.dims / VALUES_IN_CACHE, 1), 5)
+    a_value = 6e-11 * max(_cost_of_a_term(metric), waiting)
+    return 1.5e-8 * (metric.dims + 4) + a_value * reached * (metric.dims + 4)
+
+
+def gain_from_order(rows: int, queries: int) -> float:
+    """Many queries, put in order, find in the cache what a few probes of a tree have to fetch."""
+    return 0.6 if 4 * ROWS_A_LEAF * queries > rows else 1
 
 
 def _cost_of_a_term(metric: Metric) -> float:

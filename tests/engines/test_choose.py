@@ -35,6 +35,7 @@ def flat(rows, filled, dims):
         (lambda: noise(500, 100), {}, "brute"),
         (lambda: noise(100_000, 10), {"metric": "chebyshev"}, "kd_tree"),
         (lambda: flat(100_000, 2, 16), {}, "kd_tree"),
+        (lambda: noise(800, 64).repeat(25, axis=0) + 0.02 * noise(20_000, 64), {}, "brute"),
         (lambda: flat(20_000, 3, 50), {"p": 3}, "kd_tree"),
         (lambda: noise(5000, 2) / 10, {"metric": "haversine"}, "kd_tree"),
     ],
@@ -72,8 +73,10 @@ def rigged(monkeypatch):
     monkeypatch.setattr(auto, "LEAST_PATIENCE", -1.0)
     monkeypatch.setattr(costs, "QUERIES_WORTH_A_PROBE", 1)
     monkeypatch.setattr(AutoEngine, "_price", lambda *_: -math.inf)
-    times, timed = (2.0**-n for n in itertools.count(-500)), AutoEngine._time
-    monkeypatch.setattr(AutoEngine, "_time", lambda *given: (next(times), timed(*given)[1]))
+    times, timed = (8.0**-n for n in itertools.count(20)), AutoEngine._trial
+    monkeypatch.setattr(AutoEngine, "_trial", lambda *given: min(timed(*given), next(times)))
+    monkeypatch.setattr(costs, "best_scan_seconds", lambda *_: 0)
+    monkeypatch.setattr(costs, "tree_seconds_to_measure", lambda *_: 0)
 
 
 @pytest.mark.parametrize("options", [{}, {"metric": "cosine"}, {"p": 0.3}, {"boxsize": 3}], ids=str)

@@ -50,7 +50,10 @@ def _for_products(points: Points, formula: Formula, workers: int | None) -> Code
     run_chunks(work, len(points), workers, seconds_to_code(1, points.shape[1]) / 2)
     if not reach.max() < CODED_LENGTH_LIMIT:
         return None
-    order, starts = _roughly_falling(reach, np.maximum(high, -low)), np.arange(0, len(points), STRIPE_SIZE)
+    order, starts = (
+        _roughly_falling(reach, np.maximum(high, -low)),
+        np.arange(0, len(points), STRIPE_SIZE),
+    )
     stripes = np.zeros((len(starts), 4))
     stripes[::-1, 0] = np.maximum.accumulate(np.maximum.reduceat(reach[order], starts)[::-1])
     stripes[:, 1] = np.minimum.reduceat(low[order], starts)
