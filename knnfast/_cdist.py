@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 from knnfast._base.checks import CHANGED, VALUES_A_PASS, Points, as_points, is_ready
 from knnfast._base.memory import require_memory
 from knnfast._base.metrics import check_domain, placed_for_reading, resolve_metric
-from knnfast._base.names import matched_pair
+from knnfast._base.names import column_names, matched_pair
+from knnfast._base.parameters import by_column_name
 from knnfast._base.sparse import SparseRows
 from knnfast._base.sparse_input import as_data
 from knnfast._base.threads import check_workers, run_chunks
@@ -78,6 +79,8 @@ def cdist(
 
     if type(a) is not np.ndarray:
         a, b = matched_pair(a, b)
+    if params:
+        params = by_column_name(params, column_names(b) or column_names(a))
     a, b = as_data(a, "a"), as_data(b, "b")
     (m, dims), (n, columns) = a.shape, b.shape
     if dims != columns:

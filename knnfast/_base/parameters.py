@@ -4,12 +4,14 @@ Nothing here uses BLAS, whose rounding differs between machines.
 """
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from knnfast._base.checks import as_numbers
+from knnfast._base.names import Names, column_names, matched
 
 Floats = NDArray[np.float64]
 
@@ -20,6 +22,18 @@ RADIUS_LIMIT = 1e15  # likewise for an arc
 EXHAUSTED = 2.0**-50
 # A matrix is refused if its factor is off by more than this share of the diagonal: float32's noise.
 MOST_UNEXPLAINED = 2.0**-20
+
+
+def by_column_name(params: Any, names: Names | None) -> Any:
+    """The parameters, with any Series or square frame in the order of the data's columns."""
+    if names is None or not isinstance(params, Mapping):
+        return params
+    ordered = {}
+    for name, values in params.items():
+        labels, ordered[name] = column_names(values), matched(values, names, name)
+        if labels and ordered[name] is not values and np.shape(values) == (len(labels),) * 2:
+            ordered[name] = np.asarray(ordered[name])[[labels.index(label) for label in names]]
+    return ordered
 
 
 def as_parameter(values: Any, name: str, shape: tuple[int, ...]) -> Floats:
@@ -101,9 +115,9 @@ def factored(matrix: Floats) -> tuple[NDArray[np.intp], Floats]:
             row = factor[rank, rank:] = rest[rank, rank:] / math.sqrt(rest[rank, rank])
             rest[rank:, rank:] -= row[:, None] * row
             rank += 1
-        sizes = np.sqrt(diagonal[axes[rank:]])
-        noise = MOST_UNEXPLAINED * sizes[:, None] * sizes + dims * EXHAUSTED * diagonal.max()
-        if not (np.abs(rest[rank:, rank:]) <= noise).all():
+        # Inverting leaves a constant column with the others' rounding in place of zeros.
+        sizes = np.sqrt(diagonal[axes[rank:]] + dims * EXHAUSTED * diagonal.max())
+        if not (np.abs(rest[rank:, rank:]) <= MOST_UNEXPLAINED * sizes[:, None] * sizes).all():
             raise ValueError(
                 "VI must be positive semi-definite, as the inverse of a covariance matrix is; "
                 "if columns depend on each other, invert with np.linalg.pinv(..., hermitian=True)"

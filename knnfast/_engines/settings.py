@@ -19,6 +19,7 @@ from knnfast._base.checks import (
 )
 from knnfast._base.metrics import Params, check_domain, resolve_metric
 from knnfast._base.names import Names, matched
+from knnfast._base.parameters import by_column_name
 from knnfast._base.sparse_input import as_sparse
 from knnfast._base.threads import check_workers, run_chunks
 from knnfast._core.base import all_finite
@@ -52,7 +53,7 @@ class Settings:
         self.dims, self.names = dims, names
         if boxsize is not None:
             boxsize = matched(boxsize, names, "boxsize")
-        self.metric = resolve_metric(metric, p, dims, boxsize, metric_params)
+        self.metric = resolve_metric(metric, p, dims, boxsize, by_column_name(metric_params, names))
         self.takes_nan = self.metric.definition.takes_nan
         self.algorithm = as_choice(algorithm, "algorithm", ALGORITHMS)
         self.split = as_choice(split, "split", SPLIT_RULES)

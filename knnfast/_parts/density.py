@@ -33,7 +33,7 @@ class Density:
         points, self._weights = points[weights > 0], weights[weights > 0]
         self._engine: Engine
         self._tree: tuple[TreeEngine, WeighedTree] | None = None
-        if len(points) and "kd_tree" in metric.definition.engines and has_exact_sums(metric):
+        if len(points) and not metric.definition.engine and has_exact_sums(metric):
             self._engine = engine = TreeEngine(points, metric)
             self._tree = engine, WeighedTree(engine.tree, metric, self._weights)
         else:

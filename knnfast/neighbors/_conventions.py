@@ -8,11 +8,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.neighbors import VALID_METRICS
 
 from knnfast._base.checks import as_array
 from knnfast._base.lenient import as_signed_radii
-from knnfast._base.metrics import DEFINITIONS, Definition
+from knnfast._base.metrics import DEFINITIONS
+from knnfast._engines.protocol import Search
 from knnfast._index import Index
+from knnfast._parts.snapshots import Snapshot
 from knnfast._results import MISSING, Hits, Neighbors
 
 OUR_METRICS = {
@@ -42,8 +45,10 @@ def index_options(metric: object, params: Mapping[str, Any]) -> dict[str, Any] |
     return {**options, "metric_params": given} if given else options
 
 
-def definition_of(metric: object) -> Definition | None:
-    return DEFINITIONS.get(metric) if isinstance(metric, str) else None
+def is_unknown_to_sklearn(metric: object) -> bool:
+    return (
+        isinstance(metric, str) and metric in DEFINITIONS and metric not in VALID_METRICS["brute"]
+    )
 
 
 def with_unknown_distances(found: Neighbors, own_rows_left_out: bool) -> Neighbors:
@@ -58,16 +63,18 @@ def with_unknown_distances(found: Neighbors, own_rows_left_out: bool) -> Neighbo
     return found
 
 
-def _one_or_each(r: Any, name: str, queries: int) -> float | NDArray[np.float64]:
+def _search_within(
+    index: Index, queries: Any, r: Any, workers: int | None
+) -> tuple[Snapshot, Search]:
     """scikit-learn also takes an array of one radius for all the queries."""
-    if not isinstance(r, float) and (radii := as_array(r, name)).shape == (1,):
+    if not isinstance(r, float) and (radii := as_array(r, "r")).shape == (1,):
         r = radii[0]
-    return as_signed_radii(r, name, queries)
+    return index._search(queries, r, None, workers, check_radii=as_signed_radii)[:2]
 
 
 def count_within(index: Index, queries: Any, r: Any) -> NDArray[np.intp]:
     """As `Index.count`, which would refuse a negative radius."""
-    snapshot, search, _ = index._search(queries, r, None, None, check_radii=_one_or_each)
+    snapshot, search = _search_within(index, queries, r, None)
     return snapshot.count(search)
 
 
@@ -75,7 +82,7 @@ def find_within(
     index: Index, queries: Any, r: Any, measured: bool, is_sorted: bool, workers: int | None = None
 ) -> Hits:
     """Search by radius, and spend nothing on distances or their order unless they are wanted."""
-    snapshot, search, _ = index._search(queries, r, None, workers, check_radii=_one_or_each)
+    snapshot, search = _search_within(index, queries, r, workers)
     if not measured:
         return snapshot.within(search, "rows_alone")
     return snapshot.within(search, "by_distance" if is_sorted else "by_row")

@@ -18,7 +18,7 @@ from scipy.sparse import issparse
 from sklearn import neighbors
 from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
-from sklearn.neighbors._base import VALID_METRICS, NeighborsBase
+from sklearn.neighbors._base import NeighborsBase
 from sklearn.utils import get_tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
@@ -31,9 +31,10 @@ from knnfast._base.lenient import (
     refuse_merged,
     round_integers,
 )
+from knnfast._base.metrics import DEFINITIONS
 from knnfast._index import Index
 from knnfast.learn._inputs import encode_labels
-from knnfast.neighbors._conventions import definition_of, index_options
+from knnfast.neighbors._conventions import index_options, is_unknown_to_sklearn
 from knnfast.neighbors._trees import Tree
 
 FITTED_ALREADY = (neighbors.KDTree, neighbors.BallTree, NeighborsBase)
@@ -69,16 +70,13 @@ class IndexedFit(NeighborsBase):
             state.pop("_fit_X", None)
         return state
 
-    def _is_unknown_to_parent(self) -> bool:
-        return bool(definition_of(self.metric)) and self.metric not in VALID_METRICS["brute"]
-
     def _validate_params(self) -> None:
         """scikit-learn checks the other parameters as if the metric were one of its own."""
-        checked, definition = self, definition_of(self.metric)
-        if definition and self._is_unknown_to_parent():
+        checked = self
+        if is_unknown_to_sklearn(self.metric):
             checked = copy(self)
             checked.metric = "euclidean"
-            if definition.is_signed:
+            if DEFINITIONS[self.metric].is_signed:
                 if getattr(self, "weights", None) == "distance" or hasattr(self, "novelty"):
                     raise ValueError(
                         f"metric={self.metric!r} has negative distances, which give neither "
@@ -133,8 +131,10 @@ class IndexedFit(NeighborsBase):
             return self._fit_in_parent(X, y)
         if options.get("p", 1) < 1:
             self._fit_in_parent(X, y)  # which builds no tree here, but warns or refuses
-        elif not self._is_unknown_to_parent():
+        elif not is_unknown_to_sklearn(self.metric):
             self._check_algorithm_metric()
+        if self.algorithm == "kd_tree" and "w" in options.get("metric_params", ()):
+            raise ValueError("as in scikit-learn, algorithm='kd_tree' is not valid with weights w")
         if points.dtype.kind in "mM":  # of a frame that only scikit-learn could read
             points, self._time_units = count_times(points, "X")
             X = points

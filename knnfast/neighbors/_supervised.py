@@ -21,11 +21,21 @@ UNIFORM = (None, "uniform")
 class _KVoters(KSearch):
     def _ballots(self, X: Any) -> Ballots:
         distances, rows = self.kneighbors(X)
+        if self.metric == "nan_euclidean" and self.weights not in UNIFORM:
+            distances = _unknown_as_infinite(distances)
         weights = None
         if callable(self.weights):
             weights = np.broadcast_to(np.asarray(self.weights(distances), np.float64), rows.shape)
         by_distance = self.weights == "distance"
         return Ballots.from_table((distances, rows), by_distance, weights, self._workers())
+
+
+def _unknown_as_infinite(distances: Floats) -> Floats:
+    """A neighbour with no column in common with the query then has no weight."""
+    if (is_unknown := np.isnan(distances)).all(axis=1).any():
+        row = is_unknown.all(axis=1).argmax()
+        raise ValueError(f"row {row} of X has no column in common with any training row")
+    return np.where(is_unknown, np.inf, distances)
 
 
 class _RadiusVoters(RadiusSearch):

@@ -187,7 +187,7 @@ class KDTree(Tree):
 class BallTree(Tree):
     """`sklearn.neighbors.BallTree`, searching with knnfast.
 
-    The Lp metrics and haversine run on knnfast, and the others on scikit-learn's tree.
+    A callable metric runs on scikit-learn's tree, as ``backend_`` tells.
 
     Examples
     --------

@@ -5,6 +5,7 @@ from typing import Any
 from sklearn import neighbors
 from sklearn.utils.metaestimators import available_if
 
+from knnfast.neighbors._conventions import is_unknown_to_sklearn
 from knnfast.neighbors._parent import scores_new_points
 from knnfast.neighbors._search import KSearch, RadiusSearch
 
@@ -73,7 +74,7 @@ def kneighbors_graph(
     [1, 0, 1]
     """
     search = {"metric": metric, "p": p, "metric_params": metric_params, "n_jobs": n_jobs}
-    return neighbors.kneighbors_graph(
+    return _taking(metric, neighbors.kneighbors_graph)(
         _fitted(X, search), n_neighbors, mode=mode, include_self=include_self, **search
     )
 
@@ -97,9 +98,14 @@ def radius_neighbors_graph(
     2
     """
     search = {"metric": metric, "p": p, "metric_params": metric_params, "n_jobs": n_jobs}
-    return neighbors.radius_neighbors_graph(
+    return _taking(metric, neighbors.radius_neighbors_graph)(
         _fitted(X, search), radius, mode=mode, include_self=include_self, **search
     )
+
+
+def _taking(metric: Any, function: Any) -> Any:
+    """scikit-learn's function, without its check of names if it does not know this one."""
+    return function.__wrapped__ if is_unknown_to_sklearn(metric) else function
 
 
 def _fitted(X: Any, search: dict[str, Any]) -> Any:
