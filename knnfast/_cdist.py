@@ -95,7 +95,7 @@ def cdist(
     else:
         _check_out(out, a, b)
 
-    if SparseRows in (type(a), type(b)) or resolved.definition.engine == "sparse":
+    if SparseRows in (type(a), type(b)):
         a, b = (
             x if isinstance(x, SparseRows) else as_points(x, s) for s, x in [("a", a), ("b", b)]
         )

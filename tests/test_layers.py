@@ -38,6 +38,7 @@ C_LAYERS = [
     "scan",
     "cdist",
     "formulas",
+    "bits",
     "select_k",
     "sparse",
 ]

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from knnfast._base.bits import Counting, check_bytes, fill_by_counting
 from knnfast._base.checks import VALUES_A_PASS, Points, as_choice, as_floats, refuse_first
 from knnfast._base.formulas import check_addable, fill_by_formula, fill_centred
 from knnfast._base.parameters import (
@@ -73,6 +74,7 @@ class Definition(NamedTuple):
     configure: Callable[["Definition", Params, float, int], "Definition"] | None = None
     params: Params = MappingProxyType({})  # as checked: numbers, and read-only arrays
     own_formula: Formula | None = None  # for the engines in _engines/formulas/
+    counting: Counting | None = None  # for the bit engine
 
 
 def _unit_vectors(points: Points, workers: int | None) -> Points:
@@ -173,6 +175,11 @@ def _lp(name: str, p: float, **more: Any) -> Definition:
     return Definition(name, p, parameters=("w",), configure=_with_weights, sparse="of_gaps", **more)
 
 
+def _counted(name: str, coefficient: str = "", reading: str = "truths", **more: Any) -> Definition:
+    more |= {"counting": Counting(coefficient or name, reading), "fill": fill_by_counting}
+    return Definition(name, p=2, formula=as_given, engines=("brute",), engine="bits", **more)
+
+
 EUCLIDEAN = _lp("euclidean", p=2)
 COSINE = Definition(
     "cosine",
@@ -213,9 +220,12 @@ DEFINITIONS = {
             parameters=("degrees", "radius"),
             configure=_on_sphere,
         ),
-        Definition(
-            "jaccard", p=2, formula=as_given, engines=("brute",), engine="sparse", sparse="of_sets"
-        ),
+        _counted("hamming", reading="categories"),
+        _counted("jaccard", sparse="of_sets"),
+        *map(_counted, ["dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule"]),
+        _counted("sokalmichener", "rogerstanimoto"),
+        _counted("bit_hamming", "mismatches", "packed", check=check_bytes),
+        _counted("bit_jaccard", "jaccard", "packed", check=check_bytes),
         _scanned("inner_product", is_signed=True, sparse="of_products"),
         _scanned("canberra", check=check_addable),
         _scanned("braycurtis", check=check_addable),
@@ -223,6 +233,7 @@ DEFINITIONS = {
     ]
 }
 DEFINITIONS["cityblock"] = DEFINITIONS["manhattan"]
+DEFINITIONS["matching"] = DEFINITIONS["hamming"]
 
 
 def resolve_metric(

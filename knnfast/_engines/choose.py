@@ -11,6 +11,7 @@ from knnfast._base.metrics import resolve_metric
 from knnfast._core.base import Metric
 from knnfast._engines import costs
 from knnfast._engines.auto import AutoEngine
+from knnfast._engines.bits import BitEngine
 from knnfast._engines.codes import sample_of
 from knnfast._engines.formulas.centred import CentredEngine
 from knnfast._engines.formulas.direct import FormulaEngine
@@ -28,6 +29,7 @@ OUTER_GROWTH = 2  # on even points the eighth and the sixteenth are 0.7 as far a
 # The engines that metrics name. Each takes the points, the metric and three keywords: `workers`,
 # `queries`, and `build`, which makes the engine that was asked for from other points and a metric.
 OWN_ENGINES: dict[str, Callable[..., Engine]] = {
+    "bits": BitEngine,
     "centred": CentredEngine,
     "formula": FormulaEngine,
     "proxies": ProxyEngine,
@@ -51,7 +53,8 @@ def build_engine(
     """
     if algorithm != "auto" and algorithm not in metric.definition.engines:
         raise ValueError(f"algorithm={algorithm!r} does not serve metric={metric.name!r}")
-    if algorithm != "kd_tree" and suits_sparse(points, metric, queries):
+    is_for_bits = metric.definition.counting and isinstance(points, np.ndarray)
+    if algorithm != "kd_tree" and not is_for_bits and suits_sparse(points, metric, queries):
         return SparseEngine(points, metric, workers)
     if own := metric.definition.engine:
         build = partial(build_engine, algorithm=algorithm, split=split, leaf_size=leaf_size)

@@ -201,6 +201,55 @@ def nan_euclidean(a: Point, b: Point) -> float:
     return norm(gaps, 2.0) * math.sqrt(ratio)
 
 
+def hamming(a: Point, b: Point) -> float:
+    """The share of the columns whose values differ."""
+    return sum(x != y for x, y in zip(a, b, strict=True)) / len(a)
+
+
+def agreements(a: Point, b: Point) -> tuple[int, int, int, int]:
+    """The columns that are not zero in both, only in ``a``, only in ``b``, and in neither."""
+    pairs = [(x != 0, y != 0) for x, y in zip(a, b, strict=True)]
+    both, only_a, only_b = map(pairs.count, [(True, True), (True, False), (False, True)])
+    return both, only_a, only_b, len(pairs) - both - only_a - only_b
+
+
+def dice(a: Point, b: Point) -> float:
+    both, only_a, only_b, _ = agreements(a, b)
+    return (only_a + only_b) / (2 * both + only_a + only_b or 1)
+
+
+def rogerstanimoto(a: Point, b: Point) -> float:
+    both, only_a, only_b, neither = agreements(a, b)
+    return 2 * (only_a + only_b) / (both + neither + 2 * (only_a + only_b))
+
+
+def russellrao(a: Point, b: Point) -> float:
+    return (len(a) - agreements(a, b)[0]) / len(a)
+
+
+def sokalsneath(a: Point, b: Point) -> float:
+    both, only_a, only_b, _ = agreements(a, b)
+    return 2 * (only_a + only_b) / (both + 2 * (only_a + only_b) or 1)
+
+
+def yule(a: Point, b: Point) -> float:
+    both, only_a, only_b, neither = map(float, agreements(a, b))
+    unlike = only_a * only_b
+    return 2 * unlike / (both * neither + unlike) if unlike else 0.0
+
+
+def unpacked(point: Point) -> Point:
+    return [int(byte) >> place & 1 for byte in point for place in range(8)]
+
+
+def bit_hamming(a: Point, b: Point) -> float:
+    return float(sum((int(x) ^ int(y)).bit_count() for x, y in zip(a, b, strict=True)))
+
+
+def bit_jaccard(a: Point, b: Point) -> float:
+    return jaccard(unpacked(a), unpacked(b))
+
+
 # The metrics that are not a norm of the gaps between two placed points.
 OWN_FORMULAS: dict[str, Callable[[Point, Point], float]] = {
     "braycurtis": braycurtis,
@@ -208,6 +257,16 @@ OWN_FORMULAS: dict[str, Callable[[Point, Point], float]] = {
     "nan_euclidean": nan_euclidean,
     "inner_product": inner_product,
     "jaccard": jaccard,
+    "hamming": hamming,
+    "matching": hamming,
+    "dice": dice,
+    "rogerstanimoto": rogerstanimoto,
+    "sokalmichener": rogerstanimoto,
+    "russellrao": russellrao,
+    "sokalsneath": sokalsneath,
+    "yule": yule,
+    "bit_hamming": bit_hamming,
+    "bit_jaccard": bit_jaccard,
 }
 
 

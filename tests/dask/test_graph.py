@@ -193,7 +193,7 @@ LAZY = da.from_array(POINTS, 10)
         ({"mask": LAZY[1:, 0] > 0}, ValueError, "one entry for each row"),
         ({"max_distance": LAZY[1:, 0]}, ValueError, "one for each query"),
         ({"max_distance": -1}, ValueError, "negative"),
-        ({"metric": "hamming"}, ValueError, "metric must be one of"),
+        ({"metric": "unheard of"}, ValueError, "metric must be one of"),
         ({"workers": 0}, ValueError, "workers"),
     ],
 )

@@ -90,7 +90,7 @@ def test_a_missing_or_misshapen_field(load, name):
     [
         ({"knnfast_format": 3, "points": b"new"}, "format 3.*upgrade knnfast"),
         ({"knnfast_format": 0}, "no format 0"),
-        ({"metric": "hamming"}, "metric must be one of"),
+        ({"metric": "unheard of"}, "metric must be one of"),
         ({"metric": 3}, "metric cannot have dtype"),
         ({"metric": npy("a")[:-4] + b"\xff" * 4}, "metric is not ASCII"),
         ({"p": np.nan}, "p must be above 0"),
