@@ -36,7 +36,8 @@ from knnfast._engines.tree import TreeEngine
 from knnfast._results import Neighbors
 
 OTHER = {"kd_tree": "brute", "brute": "kd_tree"}
-LEAST_PROBES, MOST_PROBES, QUERIES_A_PROBE = 8, 128, 32
+GLANCED_PROBES = 8
+CLEAR_LEAD = 2.5  # timing a few probes may be off by nearly this much
 ROWS_FOR_SPREADS = 128
 FARTHEST = 1e300  # a probe within this cannot overflow
 LEAST_PATIENCE, MOST_PATIENCE = 2e-3, 0.2
@@ -53,6 +54,7 @@ class Habit:
     spent: float = 0.0  # on searches since the last review
     patience: float = LEAST_PATIENCE  # what may be spent before the next
     lost: float = 0.0  # what the other engine would have saved, had it been built
+    scan_seconds: float = 0.0  # for a query, when the two last met
 
 
 class AutoEngine:
@@ -146,25 +148,20 @@ class AutoEngine:
     def _review(self, habit: Habit, search: Search, k: int) -> Engine:
         """The engine that should take this search, and others like it."""
         engine, other, queries = habit.engine, OTHER[habit.engine.algorithm], search.size(self)
-        price, metric = self._price(other), search.metric
+        price = self._price(other)
         if other == "kd_tree":
-            probes = self._probes(search, LEAST_PROBES)
-            seconds, reaches = _time(engine, probes, _own_k(search, k))
-            seconds *= self._scan_seconds(metric, queries) / self._scan_seconds(
-                metric, len(reaches)
-            )
-            guess = self._tree_seconds(engine, probes, reaches, seconds)
+            seconds, guess = self._glance(habit, search, k)
         else:
-            seconds = self._trial(engine, search, k)
-            guess = costs.best_scan_seconds(len(self), self._metric, metric, queries)
+            guess = costs.best_scan_seconds(len(self), self._metric, search.metric, queries)
+            guess = max(guess, habit.scan_seconds / 2)
+            seconds = self._trial(engine, search, k, guess)
         saved = 1 - guess / seconds
         habit.lost = habit.lost + saved * habit.spent if saved > 0 and price else 0
         if saved <= 0 or habit.lost + saved * seconds * queries < price:
             return engine
         rival, habit.lost = self.built(other), 0
-        rival_seconds = self._trial(rival, search, k)
-        if other == "kd_tree" and 4 * rival_seconds > seconds:  # a glance overrates a scan's time
-            seconds = self._trial(engine, search, k)
+        rival_seconds = self._trial(rival, search, k, seconds)
+        habit.scan_seconds = seconds if other == "kd_tree" else rival_seconds
         if rival_seconds < seconds:
             return rival
         if price:
@@ -172,35 +169,50 @@ class AutoEngine:
             self._doubt *= 8
         return engine
 
-    def _trial(self, engine: Engine, search: Search, k: int) -> float:
-        """The seconds for each query. A tree may be very slow, so it gets few probes at first."""
-        queries, metric = search.size(self), search.metric
-        most = min(max(queries // QUERIES_A_PROBE, LEAST_PROBES), MOST_PROBES)
-        if engine.algorithm == "brute":
-            probes = self._probes(search, most)
-            in_bulk = self._scan_seconds(metric, queries) / self._scan_seconds(metric, most)
-            return _time(engine, probes, _own_k(search, k))[0] * min(in_bulk, 1)
-        probes = self._probes(search, most)
-        points, radii = probes.query_points(self), np.asarray(probes.radii)
-        affordable = queries * self._scan_seconds(metric, queries) / PATIENCE_A_REVIEW
-        # A repeat finds all that it reads in the cache, so only a lone probe is in both rounds.
-        is_first = np.arange(len(points)) % (len(points) // 2 + 1) == 0
-        for chosen in is_first, is_first if is_first.all() else ~is_first:
-            some = probes._replace(queries=points[chosen], radii=radii[chosen])
-            seconds = _time(engine, some, _own_k(search, k))[0]
-            if seconds * len(points) > LEAST_PATIENCE + affordable:
-                break
-        return seconds * costs.gain_from_order(len(self), queries)
+    def _glance(self, habit: Habit, search: Search, k: int) -> tuple[float, float]:
+        """The seconds that the scan takes for each query, and a guess at those of a tree."""
+        scan, queries = habit.engine, search.size(self)
+        probes = self._probes(search, range(GLANCED_PROBES))
+        seconds, reaches = _time(scan, probes, _own_k(search, k))
+        if queries > 4 * GLANCED_PROBES:  # they share the reading of the data
+            seconds = max(min(seconds, self._scan_seconds(search.metric, queries)), seconds / 3)
+        guess = self._tree_seconds(scan, probes, reaches, seconds)
+        to_save = habit.lost + habit.spent + (seconds - guess) * queries
+        if guess < seconds < CLEAR_LEAD**2 * guess and to_save > self._price("kd_tree"):
+            seconds = min(seconds, self._trial(scan, search, k, guess))
+        return seconds, guess
+
+    def _trial(self, engine: Engine, search: Search, k: int, to_beat: float) -> float:
+        """The seconds for each query, from ever larger rounds, since a tree may be very slow.
+
+        Each round has new probes, as a repeat would find all that it reads in the cache.
+        """
+        queries, is_tree = search.size(self), engine.algorithm == "kd_tree"
+        to_scan = queries * self._scan_seconds(search.metric, queries)
+        affordable = LEAST_PATIENCE / 8 + to_scan / PATIENCE_A_REVIEW
+        most = max(queries // PATIENCE_A_REVIEW, GLANCED_PROBES)
+        gain = costs.gain_from_order(len(self), queries) if is_tree else 1
+        first, size = GLANCED_PROBES, 1 if is_tree else min(most, 4 * GLANCED_PROBES)
+        while True:
+            probes = self._probes(search, range(first, first := first + size))
+            seconds = gain * _time(engine, probes, _own_k(search, k))[0]
+            # A few slow queries may take most of a tree's time, and a small round misses them.
+            is_clear = size > 1 and CLEAR_LEAD ** (1 if size > 64 else 2) * seconds < to_beat
+            # The first round is slow for reasons that do not last, so it is never the only one.
+            larger = max(min(int(affordable * gain / seconds), 16 * size, most), 4)
+            if is_clear or larger < 2 * size:
+                return seconds
+            size = larger
 
     def _price(self, algorithm: str) -> float:
         if algorithm in self._engines:
             return 0
         return self._doubt * costs.seconds_to_build(algorithm, len(self), self._metric)
 
-    def _probes(self, search: Search, most: int) -> Search:
+    def _probes(self, search: Search, numbers: range) -> Search:
         """The same search for a few of its queries."""
         count = search.size(self)
-        slots = _spread_over(count, most)
+        slots = _spread_over(count, numbers)
         given = self if search.queries is None else search.queries
         queries = given[slots] if isinstance(given, np.ndarray) else _points_at(given, slots)
         radii = np.minimum(np.broadcast_to(search.radii, count)[slots], FARTHEST)
@@ -230,7 +242,7 @@ class AutoEngine:
     @cached_property
     def _spreads(self) -> list[float]:
         """The standard deviations of the placed columns, the largest first."""
-        sample = _points_at(self, _spread_over(len(self), ROWS_FOR_SPREADS))
+        sample = _points_at(self, _spread_over(len(self), range(ROWS_FOR_SPREADS)))
         with np.errstate(all="ignore"):
             spreads = placed(sample, self._metric, 1).std(axis=0, dtype=np.float64)
         return sorted(spreads[(spreads > 0) & (spreads < math.inf)].tolist(), reverse=True)
@@ -255,9 +267,10 @@ def _time(engine: Engine, probes: Search, k: int) -> tuple[float, Floats]:
     return seconds, np.minimum(reaches, found.distances[:, -1]) if k else reaches
 
 
-def _spread_over(count: int, most: int) -> Rows:
-    """Distinct numbers below ``count``, ascending. The golden ratio keeps them off any period."""
-    return np.array(sorted({int(n * 0.6180339887 % 1 * count) for n in range(1, most + 1)}))
+def _spread_over(count: int, numbers: range) -> Rows:
+    """Up to one for each number, ascending. The golden ratio keeps them off any period."""
+    slots = (np.arange(numbers.start, numbers.stop) * 0.6180339887 % 1 * count).astype(np.intp)
+    return np.array(sorted(set(slots.tolist())))
 
 
 def _points_at(engine: Engine, rows: Rows) -> Points:
