@@ -61,7 +61,11 @@ def adult():
 
 WORKLOADS = {  # the rows, the metric, and whether indexing is timed
     "TF-IDF 100k x 50k": (lambda: text(100_000, 50_000, 30, 0, "float32"), "cosine", False),
-    "TF-IDF 100k x 50k, one call": (lambda: text(100_000, 50_000, 30, 0, "float32"), "cosine", True),
+    "TF-IDF 100k x 50k, one call": (
+        lambda: text(100_000, 50_000, 30, 0, "float32"),
+        "cosine",
+        True,
+    ),
     "TF-IDF without stop words": (lambda: text(50_000, 30_000, 60, 30, "float64"), "cosine", False),
     "titles 200k x 1M": (lambda: text(200_000, 10**6, 8, 10, "float32"), "cosine", False),
     "SMS, TF-IDF": (lambda: tf_idf(sms(), "float64"), "cosine", False),

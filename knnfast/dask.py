@@ -29,6 +29,8 @@ except ModuleNotFoundError as error:
 from knnfast._base.checks import as_k, as_mask, as_matrix, as_queries, as_radii
 from knnfast._base.metrics import Params
 from knnfast._base.names import column_names, matched
+from knnfast._base.sparse import SparseRows
+from knnfast._base.sparse_input import as_data, as_sparse
 from knnfast._engines import costs
 from knnfast._engines.settings import Settings
 from knnfast._parts import errands
@@ -70,10 +72,10 @@ def knn(
 
     Parameters
     ----------
-    data : Dask or NumPy array, shape (n, dims)
+    data : Dask or NumPy array or sparse matrix, shape (n, dims)
         Each chunk of rows is indexed separately, and must fit in a worker. An ``np.memmap`` is
         not copied, here or in another argument: each task reads its own part.
-    queries : Dask or NumPy array, shape (m, dims) or (dims,), optional
+    queries : Dask or NumPy array or sparse matrix, shape (m, dims) or (dims,), optional
         Without them, each row is a query and is left out of its own answer.
     k, metric, p, metric_params, algorithm, split, leaf_size, boxsize, max_distance, mask
         As in `knnfast.knn`. ``max_distance`` and ``mask`` may be Dask arrays too.
@@ -281,7 +283,7 @@ def _lazy(values: Any, name: str, row_bytes: int = 0) -> da.Array:
 
 def _in_views(array: NDArray[Any], row_bytes: int) -> da.Array:
     """As ``da.from_array``, which would first copy the whole array."""
-    name, step = f"knn_memmap-{uuid4().hex}", _rows_a_chunk(array, row_bytes)
+    name, step = f"knn_views-{uuid4().hex}", _rows_a_chunk(array, row_bytes)
     views = [array[start : start + step] for start in range(0, max(len(array), 1), step)]
     graph = {(name, n, *[0] * (array.ndim - 1)): view for n, view in enumerate(views)}
     chunks = tuple(map(len, views)), *((size,) for size in array.shape[1:])
@@ -308,7 +310,10 @@ def _chunk_bytes() -> int:
 
 
 def _rows_a_chunk(array: NDArray[Any], row_bytes: int) -> int:
-    return max(_chunk_bytes() // max(8 * math.prod(array.shape[1:]), row_bytes, 1), 1)
+    stored = 8 * math.prod(array.shape[1:])
+    if isinstance(array, SparseRows):
+        stored = array.nbytes // (len(array) + 1)
+    return max(_chunk_bytes() // max(stored, row_bytes, 1), 1)
 
 
 def _outline(array: da.Array) -> NDArray[Any]:
@@ -320,7 +325,9 @@ def _in_whole_rows(values: ArrayLike, name: str, row_bytes: int = 0) -> da.Array
     """A Dask array keeps its chunks of rows. NumPy's get Dask's ``array.chunk-size``."""
     if _is_lazy(values):
         return _joined_columns(_lazy(values, name), name)
-    matrix = as_matrix(values, name)
+    matrix = as_data(values, name)
+    if isinstance(matrix, SparseRows):
+        return _in_views(matrix, row_bytes)
     return da.from_array(matrix, (_rows_a_chunk(matrix, row_bytes), -1), name=False)
 
 
@@ -336,6 +343,8 @@ def _query_blocks(values: ArrayLike, settings: Settings, k: int) -> tuple[da.Arr
         array = _lazy(values, "queries", 16 * k)
         single = as_queries(_outline(array[:0] if array.ndim == 2 else array), dims)[1]
         return _joined_columns(array[None] if single else array, "queries"), single
+    if (rows := as_sparse(values, "queries", dims)) is not None:
+        return _in_views(rows.as_points(), 16 * k), np.ndim(values) == 1
     points, single = as_queries(values, dims, takes_nan=settings.takes_nan)
     return _in_whole_rows(points, "queries", 16 * k), single
 

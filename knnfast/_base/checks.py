@@ -79,7 +79,7 @@ def as_array(values: ArrayLike, name: str) -> NDArray[Any]:
     """Any array of real numbers or of objects, not yet converted or checked."""
     if type(values) is not np.ndarray:
         if hasattr(values, "tocsr"):
-            raise TypeError(f"{name} is sparse, but knnfast searches dense arrays; use .toarray()")
+            raise TypeError(f"{name} is sparse, but must be dense here; use .toarray()")
         if hasattr(values, "_baseclass") and np.ma.is_masked(values):  # np.ma is slow to import
             refuse_first(np.ma.getmaskarray(np.ma.asarray(values)), name, "a masked value")
         if is_pandas(values) and (numbers := numeric_pandas(values)) is not None:

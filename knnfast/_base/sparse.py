@@ -35,9 +35,11 @@ class SparseRows:
     """
 
     ndim = 2
-    is_frame = False  # whether they came as a data frame, which may also be taken as dense
 
-    def __init__(self, offsets: Words, columns: Words, values: Points, dims: int) -> None:
+    def __init__(
+        self, offsets: Words, columns: Words, values: Points, dims: int, is_frame: bool = False
+    ) -> None:
+        self.is_frame = is_frame  # whether they came as a data frame, which may also be made dense
         self.offsets, self.columns, self.values = offsets, columns, values
         self.shape, self.dtype = (len(offsets) - 1, dims), values.dtype
         self.longest = int(self.counts.max(initial=0))
@@ -70,7 +72,7 @@ class SparseRows:
         return cls(offsets_of(counts), columns, values, pieces[0].shape[1])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _realigned, (self.offsets, self.columns, self.values, self.shape[1])
+        return _realigned, (self.offsets, self.columns, self.values, self.shape[1], self.is_frame)
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -105,10 +107,14 @@ class SparseRows:
             offsets = offsets_of(counts)
             entries = (self.offsets[:-1][rows] - offsets[:-1]).repeat(counts)
             entries += np.arange(offsets[-1], dtype=np.int32)
-        return type(self)(offsets, self.columns[entries], self.values[entries], self.shape[1])
+        columns, values = self.columns[entries], self.values[entries]
+        return type(self)(offsets, columns, values, self.shape[1], self.is_frame)
 
     def compress(self, mask: NDArray[np.bool_], axis: int) -> Self:
         return self[mask]
+
+    def take(self, rows: NDArray[np.integer], axis: int) -> Self:
+        return self[rows]
 
     def entry_rows(self) -> Words:
         """The row of each entry."""
@@ -133,10 +139,10 @@ class SparseRows:
         return csr_array((values, self.columns.copy(), self.offsets.copy()), shape=self.shape)
 
 
-def _realigned(offsets: Words, columns: Words, values: Points, dims: int) -> SparseRows:
+def _realigned(offsets: Words, columns: Words, values: Points, *others: Any) -> SparseRows:
     """An array that came over the network may start at any address."""
     offsets, columns, values = (np.require(x, None, "CA") for x in (offsets, columns, values))
-    return SparseRows(offsets, columns, values, dims)
+    return SparseRows(offsets, columns, values, *others)
 
 
 def joined(pieces: Sequence[Points]) -> Points:

@@ -31,8 +31,13 @@ def as_data(values: Any, name: str) -> Points:
     return rows.as_points()
 
 
-def as_sparse(values: Any, name: str, dims: int | None = None) -> SparseRows | None:
-    """Checked rows of ``dims`` columns, or None if the values are dense. 1-D ones are one row."""
+def as_sparse(
+    values: Any, name: str, dims: int | None = None, first_row: int = 0
+) -> SparseRows | None:
+    """Checked rows of ``dims`` columns, or None if the values are dense.
+
+    1-D values are one row. Errors count from ``first_row``.
+    """
     kind = type(values)
     if kind is np.ndarray:
         return None
@@ -40,7 +45,7 @@ def as_sparse(values: Any, name: str, dims: int | None = None) -> SparseRows | N
         rows = values
     elif hasattr(kind, "tocsr"):
         is_scipys = any(each.__module__.startswith("scipy.") for each in kind.__mro__)
-        rows = _of_matrix(values if is_scipys else values.tocsr(), name)
+        rows = _of_matrix(values if is_scipys else values.tocsr(), name, first_row)
     else:
         rows = _of_frame(values, name) if is_sparse_frame(values) else None
     if rows is not None and dims not in (None, rows.shape[1]):
@@ -76,32 +81,36 @@ def _of_frame(frame: Any, name: str) -> SparseRows | None:
     columns = np.arange(len(places), dtype=np.int32).repeat([len(each) for each in places])
     try:
         exact = [each if each.dtype.kind in "fb" else _checked(each, name) for each in values]
-        rows = _of_entries(
-            np.concatenate(places), columns, np.concatenate(exact), frame.shape, name
-        )
+        arrays = _by_row(np.concatenate(places), columns, np.concatenate(exact), frame.shape, name)
+        rows = of_compressed(*arrays, frame.shape, name)
     except ValueError:
         return None
     rows.is_frame = True
     return rows
 
 
-def _of_matrix(matrix: Any, name: str) -> SparseRows:
+def _of_matrix(matrix: Any, name: str, first_row: int) -> SparseRows:
     if len(matrix.shape) > 2:
         raise ValueError(f"{name} is sparse, so it must be 2-D, but has shape {matrix.shape}")
     shape = (1, *matrix.shape)[-2:]
     check_shape(shape, name)
+    return of_compressed(*_compressed(matrix, shape, name), shape, name, first_row)
+
+
+def _compressed(matrix: Any, shape: tuple[int, ...], name: str) -> tuple[Any, Any, Any]:
+    """The arrays of the CSR format, not yet sorted."""
     if matrix.format == "csr":
-        return of_compressed(matrix.indptr, matrix.indices, matrix.data, shape, name)
+        return matrix.indptr, matrix.indices, matrix.data
     if matrix.format == "csc":
         offsets = _as_offsets(matrix.indptr, shape[1], matrix.indices, matrix.data, name)
         columns = np.arange(shape[1], dtype=np.int32).repeat(np.diff(offsets))
         stored = slice(len(columns))
-        return _of_entries(matrix.indices[stored], columns, matrix.data[stored], shape, name)
+        return _by_row(matrix.indices[stored], columns, matrix.data[stored], shape, name)
     try:
         entries = matrix if matrix.format == "coo" else matrix.tocoo()
     except ValueError as error:
         _refuse(name, str(error))
-    return _of_entries(entries.row, entries.col, entries.data, shape, name)
+    return _by_row(entries.row, entries.col, entries.data, shape, name)
 
 
 def check_shape(shape: tuple[int, ...], name: str) -> None:
@@ -145,20 +154,20 @@ def _as_indices(given: Any, size: int, what: str, name: str) -> Words:
     return indices.astype(np.int32, copy=False)
 
 
-def _of_entries(
+def _by_row(
     rows: Any, columns: Any, values: Any, shape: tuple[int, ...], name: str
-) -> SparseRows:
+) -> tuple[Words, Any, Any]:
     if np.ndim(values) != 1 or not np.shape(rows) == np.shape(columns) == np.shape(values):
         _refuse(name, "its rows, columns and values differ in number")
     check_entry_count(len(values), name)
     rows = _as_indices(rows, shape[0], "row", name)
     offsets, sources = offsets_of(np.bincount(rows, minlength=shape[0])), np.empty_like(rows)
     run_chunks(partial(place_by_row, rows, offsets.copy(), sources), len(rows), 1, SECONDS_AN_ENTRY)
-    return of_compressed(offsets, np.take(columns, sources), np.take(values, sources), shape, name)
+    return offsets, np.take(columns, sources), np.take(values, sources)
 
 
 def of_compressed(
-    offsets: Any, columns: Any, values: Any, shape: tuple[int, ...], name: str
+    offsets: Any, columns: Any, values: Any, shape: tuple[int, ...], name: str, first_row: int = 0
 ) -> SparseRows:
     """Checked rows from the three arrays of the CSR format."""
     offsets = _as_offsets(offsets, shape[0], columns, values, name)
@@ -169,7 +178,7 @@ def of_compressed(
     try:
         values = _checked(values, name, private=values is given)
     except ValueError:
-        _locate_fault(offsets, columns, values, name)
+        _locate_fault(offsets, columns, values, name, first_row)
         raise
     if not (kept := values != 0).all():
         offsets, columns, values = offsets_of(kept)[offsets], columns[kept], values[kept]
@@ -204,7 +213,9 @@ def _checked(values: Points, name: str, private: bool = False) -> Points:
     return as_points(values[:, None], name, private=private)[:, 0]
 
 
-def _locate_fault(offsets: Words, columns: Words, values: Points, name: str) -> None:
+def _locate_fault(
+    offsets: Words, columns: Words, values: Points, name: str, first_row: int
+) -> None:
     """Raise the error that the dense form would, which names the row and the column."""
 
     def has_fault(last: int) -> bool:
@@ -218,6 +229,6 @@ def _locate_fault(offsets: Words, columns: Words, values: Points, name: str) -> 
     start_of_row = np.zeros((1, columns[entry] + 1), values.dtype)
     start_of_row[0, -1] = values[entry]
     try:
-        as_points(start_of_row, name, int(offsets.searchsorted(entry, "right")) - 1)
+        as_points(start_of_row, name, first_row + int(offsets.searchsorted(entry, "right")) - 1)
     except ValueError as error:
         raise error from None

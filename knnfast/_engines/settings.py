@@ -75,7 +75,7 @@ class Settings:
 
     def points(self, values: ArrayLike, name: str, first_row: int = 0) -> Points:
         """Checked points that the metric can measure."""
-        if (rows := as_sparse(values, name)) is not None:
+        if (rows := as_sparse(values, name, first_row=first_row)) is not None:
             values = as_served(rows, self.metric, name, self.algorithm)
             if values is rows.as_points():
                 return rows.as_points()
@@ -99,6 +99,13 @@ class Settings:
         queries = as_searchable(matrix, name, self.takes_nan)
         check_domain(queries, self.metric, name)
         return queries, single
+
+    def block_of_queries(self, values: ArrayLike, name: str, first_row: int) -> Points:
+        """As `points`, but queries may be sparse under any metric."""
+        if (rows := as_sparse(values, name, self.dims, first_row)) is None:
+            return self.points(values, name, first_row)
+        check_domain(rows.as_points(), self.metric, name, first_row)
+        return rows.as_points()
 
     def radii(self, values: ArrayLike, name: str, queries: int) -> Radii:
         return as_radii(values, name, queries, self.metric.definition.is_signed)

@@ -67,7 +67,7 @@ def _reaches(radii: Floats, metric: Metric) -> Floats:
 
 
 def outline(block: ArrayLike, settings: Settings, first_row: int) -> Floats:
-    points = settings.points(block, "data", first_row)
+    points = np.asarray(settings.points(block, "data", first_row))
     return outlines.box_around(placed(points, settings.metric, settings.workers))
 
 
@@ -80,7 +80,10 @@ def start(
     first_query: int,
 ) -> Errand:
     """``homes`` is the shard that the block is, or else every shard's box."""
-    metric, points = settings.metric, settings.points(block, name, first_query)
+    metric, points = (
+        settings.metric,
+        np.asarray(settings.block_of_queries(block, name, first_query)),
+    )
     count = len(points)
     radii = np.full(count, settings.radii(max_distance, "max_distance", count))
     if isinstance(homes, int):

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from knnfast._base.checks import Points, as_mask
+from knnfast._base.sparse import SparseRows
 from knnfast._engines.costs import USUAL_K
 from knnfast._engines.protocol import Engine, Mask, Search
 from knnfast._engines.settings import Settings
@@ -27,7 +28,7 @@ class Shard:
 
     def __reduce__(self) -> tuple[Any, ...]:
         held = self._held
-        points = held if isinstance(held, np.ndarray) else held.points()
+        points = held if isinstance(held, np.ndarray | SparseRows) else held.points()
         return Shard, (self.settings, self._first_row, points, self._mask)
 
     def __sizeof__(self) -> int:
@@ -37,10 +38,10 @@ class Shard:
     def engine(self, only_search: tuple[int, int] | None = None) -> Engine:
         """``only_search`` is the number of queries and k, if the shard will meet no others."""
         with self._lock:
-            if isinstance(self._held, np.ndarray):
-                points, settings = aligned(self._held), self.settings
+            if isinstance(held := self._held, np.ndarray | SparseRows):
+                points = aligned(held) if isinstance(held, np.ndarray) else held.as_points()
                 queries, k = only_search or (math.inf, USUAL_K)
-                self._held = settings.build(points, queries=queries, k=k)
+                self._held = self.settings.build(points, queries=queries, k=k)
             return self._held
 
     def nearest(
@@ -48,7 +49,7 @@ class Shard:
     ) -> Neighbors:
         """This shard's part of the answer to a block of queries, or to its own rows."""
         engine, settings = self.engine(), self.settings
-        queries = None if block is None else settings.points(block, name, first_query)
+        queries = None if block is None else settings.block_of_queries(block, name, first_query)
         count = len(engine if queries is None else queries)
         radii = settings.radii(max_distance, "max_distance", count)
         search = Search(settings.metric, queries, radii, workers=settings.workers)

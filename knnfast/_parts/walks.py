@@ -10,6 +10,7 @@ from knnfast._core.base import zero_rows
 from knnfast._core.hits import HitTable
 from knnfast._core.tree import Tree
 from knnfast._engines.protocol import Engine, Rows, Search, Stream
+from knnfast._engines.sparse import reads_sparse
 from knnfast._engines.tree import TreeEngine
 from knnfast._parts.part import slabs
 
@@ -47,7 +48,7 @@ def stream_hits(engine: Engine, search: Search, consume: Consumer) -> None:
             consume(pairs[:, 0] + first, pairs[:, 1])
         return stop
 
-    for span, slab in slabs(search):
+    for span, slab in slabs(search, sparse=reads_sparse(engine)):
         stream, size = engine.hits(slab, "rows_alone"), slab.size(engine)
         work = partial(take, stream, span.start or 0, size)
         run_chunks(work, size, stream.workers, stream.seconds, stream.step)

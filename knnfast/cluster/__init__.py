@@ -32,7 +32,7 @@ from knnfast._parts.components import clusters
 from knnfast._parts.spanning import spanning_tree
 from knnfast.cluster._selection import labels_and_probabilities
 from knnfast.neighbors import NearestNeighbors
-from knnfast.neighbors._conventions import index_options
+from knnfast.neighbors._conventions import index_options, takes_sparse
 
 __all__ = ["DBSCAN", "HDBSCAN"]
 
@@ -43,8 +43,10 @@ def _prepared(
     """An engine for a checked table, and the search of its own rows."""
     workers = n_jobs if n_jobs in (None, -1) else int(effective_n_jobs(n_jobs))
     settings = Settings(X.shape[1], **options, workers=workers)
-    points = round_integers(X)
-    refuse_merged(X, points, "X")
+    points = X
+    if not issparse(X):
+        points = round_integers(X)
+        refuse_merged(X, points, "X")
     engine = settings.build(settings.points(points, "X"), k=min(min_samples, X.shape[0]))
     return engine, Search(settings.metric, None, workers=workers)
 
@@ -68,7 +70,10 @@ class DBSCAN(cluster.DBSCAN):
     def _fit(self, X: Any, sample_weight: Any) -> Self:
         params = {"p": self.p} if self.metric == "minkowski" else {}
         options = index_options(self.metric, params | (self.metric_params or {}))
-        if options is None or issparse(table := validate_data(self, X, accept_sparse="csr")):
+        if options is None:
+            return self._fit_in_parent(X, sample_weight)
+        table = validate_data(self, X, accept_sparse="csr")
+        if issparse(table) and not takes_sparse(options):
             return self._fit_in_parent(X, sample_weight)
         NearestNeighbors(
             algorithm=self.algorithm, metric=self.metric, metric_params=self.metric_params, p=self.p
@@ -79,7 +84,7 @@ class DBSCAN(cluster.DBSCAN):
         search = search._replace(radii=float(self.eps))
         self.labels_, is_core = clusters(engine, search, self.min_samples, sample_weight)
         cores = self.core_sample_indices_ = np.flatnonzero(is_core)
-        self.components_ = table.take(cores, 0) if len(cores) else np.empty((0, table.shape[1]))
+        self.components_ = table[cores] if len(cores) else np.empty((0, table.shape[1]))
         self.backend_ = "knnfast"
         return self
 
@@ -125,7 +130,7 @@ class HDBSCAN(cluster.HDBSCAN):
 
     def _hierarchy(self, theirs: Callable[..., Any], X: Any, **arguments: Any) -> Any:
         options = index_options(self.metric, self.metric_params or {})
-        is_ours = not issparse(X) and len(X) > 1
+        is_ours = (not issparse(X) or takes_sparse(options)) and X.shape[0] > 1
         self.backend_ = "knnfast" if options and is_ours else "sklearn"
         if not (options and is_ours):
             return theirs(X, **arguments)

@@ -7,9 +7,11 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from knnfast._base.checks import as_array, as_choice, as_k, as_mask, as_matrix, as_points
+from knnfast._base.checks import as_array, as_choice, as_k, as_mask, as_points
 from knnfast._base.metrics import DEFINITIONS, Definition, Params, check_domain, resolve_metric
 from knnfast._base.names import column_names, matched
+from knnfast._base.sparse import SparseRows
+from knnfast._base.sparse_input import as_data, as_sparse
 from knnfast._base.threads import check_workers
 from knnfast._core.base import Metric
 from knnfast._engines.protocol import Search
@@ -65,10 +67,19 @@ def as_table(data: ArrayLike | Table, how: Searching) -> Table:
     """Give ``data`` rows to count, but leave the pass over plain numbers to the search."""
     check_scale(how.scale, how.metric)
     as_choice(how.missing, "missing", MISSING_RULES)
+    if isinstance(data, SparseRows):
+        return data
     with_holes = how.missing == "median" or (how.scale is not None and how.definition.takes_nan)
     if (features := as_features(data, with_holes)) is not None:
         return features
-    matrix = as_matrix(data, "data")  # type: ignore[arg-type]
+    matrix = as_data(data, "data")
+    if isinstance(matrix, SparseRows) and how.scale is not None:
+        if not matrix.is_frame:
+            raise ValueError(
+                f"data is sparse, and scale={how.scale!r} would fill in its zeros; scale the "
+                "columns beforehand without shifting them, or use .toarray()"
+            )
+        return np.asarray(matrix)
     return data if isinstance(data, np.memmap) else matrix
 
 
@@ -76,6 +87,8 @@ def checked(table: Table, how: Searching) -> Table:
     """Check all the rows before some are taken, while an error can still name the row of data."""
     if isinstance(table, Features):
         how._replace(scale=None).fit(table).apply(table, "data")
+        return table
+    if isinstance(table, SparseRows):
         return table
     with _advice_on_holes():
         points = as_points(table, "data", takes_nan=how.definition.takes_nan)
@@ -159,10 +172,18 @@ def _advice_on_holes() -> Iterator[None]:
         raise
 
 
+def _as_asked(queries: Any, may_stay_sparse: bool) -> Any:
+    if (rows := as_sparse(queries, "queries")) is None:
+        return as_array(queries, "queries")
+    if not may_stay_sparse:
+        return np.asarray(rows).reshape(queries.shape)
+    return queries if queries.ndim == 1 else rows
+
+
 def _search_numbers(
     table: NDArray[Any], queries: Any, k: int, how: Searching, mask: Mask, at_once: bool
 ) -> Batches:
-    asked = None if queries is None else as_array(queries, "queries")
+    asked: Any = None if queries is None else _as_asked(queries, may_stay_sparse=how.scale is None)
     if asked is not None and asked.ndim > 2:  # which `knn` would take
         raise ValueError(f"queries must be 2-D, a row for each point, not of shape {asked.shape}")
     if how.scale is not None:

@@ -51,6 +51,13 @@ def is_unknown_to_sklearn(metric: object) -> bool:
     )
 
 
+def takes_sparse(options: dict[str, Any] | None) -> bool:
+    """Whether an `Index` with these `index_options` can hold sparse rows."""
+    if options is None or "metric_params" in options:
+        return False
+    return bool(DEFINITIONS[options["metric"]].sparse)
+
+
 def with_unknown_distances(found: Neighbors, own_rows_left_out: bool) -> Neighbors:
     """Give the empty slots the lowest other rows, at NaN: those have no column in common."""
     distances, rows = found

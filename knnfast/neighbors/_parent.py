@@ -34,7 +34,7 @@ from knnfast._base.lenient import (
 from knnfast._base.metrics import DEFINITIONS
 from knnfast._index import Index
 from knnfast.learn._inputs import encode_labels
-from knnfast.neighbors._conventions import index_options, is_unknown_to_sklearn
+from knnfast.neighbors._conventions import index_options, is_unknown_to_sklearn, takes_sparse
 from knnfast.neighbors._trees import Tree
 
 FITTED_ALREADY = (neighbors.KDTree, neighbors.BallTree, NeighborsBase)
@@ -42,7 +42,7 @@ scores_new_points = neighbors.LocalOutlierFactor._check_novelty_score_samples
 
 
 class IndexedFit(NeighborsBase):
-    """Fits an `Index` where knnfast has the metric and the input is dense."""
+    """Fits an `Index` where knnfast has the metric for input of this form."""
 
     _index: Index | None = None
     _time_units: TimeUnits | None = None
@@ -122,7 +122,8 @@ class IndexedFit(NeighborsBase):
             return self
         if isinstance(X, IndexedFit) and X._index is not None:
             X = X._fit_X
-        is_for_parent = plain is None and (_is_sparse(X) or isinstance(X, FITTED_ALREADY))
+        is_sparse = plain is None and _is_sparse(X)
+        is_for_parent = isinstance(X, FITTED_ALREADY) or (is_sparse and not takes_sparse(options))
         if options is None or is_for_parent or issparse(y):
             return self._fit_in_parent(X, y)
 
@@ -138,13 +139,14 @@ class IndexedFit(NeighborsBase):
         if points.dtype.kind in "mM":  # of a frame that only scikit-learn could read
             points, self._time_units = count_times(points, "X")
             X = points
-        points = round_integers(points)
-        refuse_merged(X, points, "X")
+        if not is_sparse:
+            points = round_integers(points)
+            refuse_merged(X, points, "X")
         try:
             index = Index(points, **options, workers=self._workers())
         except ValueError:
             # It has its own words for NaN and infinity.
-            validate_data(self, X, ensure_all_finite=self._finiteness())
+            validate_data(self, X, accept_sparse=True, ensure_all_finite=self._finiteness())
             raise
         if is_supervised:
             self._fit_targets(targets)
@@ -160,9 +162,10 @@ class IndexedFit(NeighborsBase):
         if points is not None and (targets is not None or not is_supervised):
             validate_data(self, X, skip_check_array=True)  # notes the columns' number and names
             return points, targets
+        lenient = {"accept_sparse": True, "ensure_all_finite": False}
         if not is_supervised:
-            return validate_data(self, X, ensure_all_finite=False), None
-        checked, targets = validate_data(self, X, y, multi_output=True, ensure_all_finite=False)
+            return validate_data(self, X, **lenient), None
+        checked, targets = validate_data(self, X, y, multi_output=True, **lenient)
         return checked, targets
 
     def _fit_in_parent(self, X: Any, y: Any) -> Self:

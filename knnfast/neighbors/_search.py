@@ -31,7 +31,7 @@ class Search(IndexedFit):
     def _ask_index(self, X: Any, search: Callable[[Index, Any, int | None], Found]) -> Found | None:
         """Return ``search(index, queries, workers)``, or None to leave X to the parent."""
         index = self._index
-        if index is None or sparse.issparse(X):
+        if index is None:
             return None
         workers = self._workers()
         if X is None:
@@ -39,17 +39,20 @@ class Search(IndexedFit):
         refuse_masked(X, "X")
         # scikit-learn's checks cost more than a small search, so they wait for a sign of trouble.
         with suppress(ValueError):
+            is_table = sparse.issparse(X) and X.ndim == 2 and X.shape[0] and X.dtype.kind != "c"
+            if is_table and not hasattr(self, "feature_names_in_"):
+                return search(index, X, workers)
             if (queries := self._plain_queries(X)) is not None:
                 return search(index, round_integers(queries), workers)
         queries = validate_data(
             self,
             self._as_numbers(X),
             reset=False,
-            accept_sparse="csr",
+            accept_sparse=True,
             ensure_all_finite=self._finiteness(),
         )
         if sparse.issparse(queries):
-            return None
+            return search(index, queries, workers)
         return search(index, as_rounded_queries(queries, "X", self._time_units), workers)
 
     def _plain_queries(self, X: Any) -> NDArray[Any] | None:

@@ -18,6 +18,7 @@ METRICS = [
     {"metric": "chebyshev"},
     {"metric": "cosine"},
     {"metric": "jaccard"},
+    {"metric": "inner_product"},
     {"p": 3},
     {"p": 0.5},
     {"p": 70.5},
