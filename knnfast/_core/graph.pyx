@@ -144,7 +144,7 @@ cdef class Groups:
                 lanes |= (mask == NULL or mask[self.rows[position]] != 0) << position % BLOCK
             self.shown[block] = lanes
 
-    cdef int hold_values(self, const double[::1] by_row, bint least) except -1:
+    cdef int hold_values(self, const double[:] by_row, bint least) except -1:
         cdef double *values = <double *>self.keep(np.zeros(self.blocks * BLOCK))
         cdef size_t position
         for position in range(self.count):

@@ -25,8 +25,8 @@ PROBES = 16
 # A group is a crowd if it has this many rows, and this share of them all. Fewer hits for each row
 # take less time to list than the scan takes to find them.
 LEAST_CROWD, SHARE_OF_A_CROWD = 128, 1 / 256
-# In dense data, one row of this many is enough to show that most rows are cores.
-ROWS_FOR_EACH_SAMPLED = 32
+# In dense data, a sample shows that most rows are cores. Each is this many times the one before.
+GROWTH_OF_SAMPLES = 32
 
 
 def components(engine: Engine, search: Search) -> Rows:
@@ -119,7 +119,8 @@ def _count(engine: Engine, search: Search, chosen: Flags, among: Flags | None) -
     """For each chosen row, how many of some others are within the radius."""
     if not (count := np.count_nonzero(chosen)):
         return np.empty(0, np.intp)
-    search = search._replace(queries=engine.points(chosen), mask=None)
+    queries = engine.points() if count == len(engine) else engine.points(chosen)
+    search = search._replace(queries=queries, mask=None)
     if among is not None:
         points = engine.points(among)
         engine = build_engine(points, search.metric, workers=search.workers, queries=count)
@@ -152,11 +153,13 @@ def _cores(
 
 
 def _cores_by_counts(engine: Engine, search: Search, min_samples: int) -> Flags:
-    is_core = np.zeros(len(engine), np.bool_)
-    if len(engine) > ROWS_FOR_EACH_SAMPLED * min_samples:
-        sample = is_core.copy()
-        sample[::ROWS_FOR_EACH_SAMPLED] = True
-        is_core = _count(engine, search, ~is_core, sample) >= min_samples
+    is_core, step = np.zeros(len(engine), np.bool_), 1
+    while len(engine) > 8 * min_samples * step * GROWTH_OF_SAMPLES:
+        step *= GROWTH_OF_SAMPLES
+    while step > 1:
+        sample = np.zeros_like(is_core)
+        sample[::step], step = True, step // GROWTH_OF_SAMPLES
+        is_core[~is_core] = _count(engine, search, ~is_core, sample) >= min_samples
     is_core[~is_core] = _count(engine, search, ~is_core, None) >= min_samples
     return is_core
 

@@ -28,27 +28,35 @@ from knnfast._base.lenient import refuse_masked, refuse_merged, round_integers
 from knnfast._core.graph import fill_linkage
 from knnfast._engines.protocol import Engine, Search
 from knnfast._engines.settings import Settings
+from knnfast._engines.sparse import why_not_sparse
 from knnfast._parts.components import clusters
 from knnfast._parts.spanning import spanning_tree
 from knnfast.cluster._selection import labels_and_probabilities
 from knnfast.neighbors import NearestNeighbors
-from knnfast.neighbors._conventions import index_options, takes_sparse
+from knnfast.neighbors._conventions import index_options
 
 __all__ = ["DBSCAN", "HDBSCAN"]
 
 
-def _prepared(
-    X: Any, options: Mapping[str, Any], n_jobs: int | None, min_samples: int
-) -> tuple[Engine, Search]:
+def _settings(model: Any, X: Any, params: Mapping[str, Any]) -> Settings | None:
+    """None leaves it to scikit-learn: to search, to estimate parameters, or to refuse."""
+    if (options := index_options(model.metric, params)) is None:
+        return None
+    workers = model.n_jobs if model.n_jobs in (None, -1) else int(effective_n_jobs(model.n_jobs))
+    try:
+        settings = Settings(X.shape[1], **options, workers=workers)
+    except (TypeError, ValueError):
+        return None
+    return None if issparse(X) and why_not_sparse(settings.metric) else settings
+
+
+def _prepared(X: Any, settings: Settings, min_samples: int) -> tuple[Engine, Search]:
     """An engine for a checked table, and the search of its own rows."""
-    workers = n_jobs if n_jobs in (None, -1) else int(effective_n_jobs(n_jobs))
-    settings = Settings(X.shape[1], **options, workers=workers)
     points = X
     if not issparse(X):
-        points = round_integers(X)
-        refuse_merged(X, points, "X")
+        refuse_merged(X, points := round_integers(X), "X")
     engine = settings.build(settings.points(points, "X"), k=min(min_samples, X.shape[0]))
-    return engine, Search(settings.metric, None, workers=workers)
+    return engine, Search(settings.metric, None, workers=settings.workers)
 
 
 class DBSCAN(cluster.DBSCAN):
@@ -69,22 +77,20 @@ class DBSCAN(cluster.DBSCAN):
 
     def _fit(self, X: Any, sample_weight: Any) -> Self:
         params = {"p": self.p} if self.metric == "minkowski" else {}
-        options = index_options(self.metric, params | (self.metric_params or {}))
-        if options is None:
-            return self._fit_in_parent(X, sample_weight)
         table = validate_data(self, X, accept_sparse="csr")
-        if issparse(table) and not takes_sparse(options):
+        if (settings := _settings(self, table, params | (self.metric_params or {}))) is None:
             return self._fit_in_parent(X, sample_weight)
         NearestNeighbors(
             algorithm=self.algorithm, metric=self.metric, metric_params=self.metric_params, p=self.p
         )._check_algorithm_metric()
         if sample_weight is not None:
             sample_weight = _check_sample_weight(sample_weight, table).astype(np.float64)
-        engine, search = _prepared(table, options, self.n_jobs, self.min_samples)
+        engine, search = _prepared(table, settings, self.min_samples)
         search = search._replace(radii=float(self.eps))
         self.labels_, is_core = clusters(engine, search, self.min_samples, sample_weight)
         cores = self.core_sample_indices_ = np.flatnonzero(is_core)
-        self.components_ = table[cores] if len(cores) else np.empty((0, table.shape[1]))
+        points = table[cores] if issparse(table) else table.take(cores, 0)  # a tenth of the time
+        self.components_ = points if len(cores) else np.empty((0, table.shape[1]))
         self.backend_ = "knnfast"
         return self
 
@@ -129,15 +135,14 @@ class HDBSCAN(cluster.HDBSCAN):
         return self
 
     def _hierarchy(self, theirs: Callable[..., Any], X: Any, **arguments: Any) -> Any:
-        options = index_options(self.metric, self.metric_params or {})
-        is_ours = (not issparse(X) or takes_sparse(options)) and X.shape[0] > 1
-        self.backend_ = "knnfast" if options and is_ours else "sklearn"
-        if not (options and is_ours):
+        settings = _settings(self, X, self.metric_params or {})
+        self.backend_ = "sklearn" if settings is None else "knnfast"
+        if settings is None:
             return theirs(X, **arguments)
         min_samples = arguments["min_samples"]
         # scikit-learn's brute force divides the core distances by alpha too, which cancels it.
         alpha = self.alpha if theirs is hdbscan._hdbscan_prims else 1
-        engine, search = _prepared(X, options, self.n_jobs, min_samples)
+        engine, search = _prepared(X, settings, min_samples)
         pairs, lengths = spanning_tree(engine, search, min_samples, alpha)
         nodes = np.empty(len(pairs), hdbscan.HIERARCHY_dtype)
         nodes["value"] = lengths / self.alpha

@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 from sklearn import cluster as theirs
 from sklearn.cluster._hdbscan._tree import tree_to_labels
 
@@ -16,6 +17,8 @@ METRICS = [
     {"metric": "manhattan"},
     {"metric": "cosine"},
     {"metric": "haversine"},
+    {"metric": "canberra"},
+    {"metric": "seuclidean", "metric_params": {"V": np.array([0.5, 2])}},
     {"metric": "minkowski", "metric_params": {"p": 3}},
 ]
 
@@ -77,6 +80,19 @@ def test_a_precomputed_table_goes_to_scikit_learn(model):
     X = scattered(80)
     assert pickle.loads(pickle.dumps(model.fit(X))).backend_ == "knnfast"
     assert model.set_params(metric="precomputed").fit(knnfast.cdist(X, X)).backend_ == "sklearn"
+
+
+@pytest.mark.parametrize("model", [DBSCAN(0.1), HDBSCAN(copy=True)])
+def test_sparse_input_has_the_labels_of_dense(model):
+    X = scattered(200, 4).clip(0)
+    expected = model.fit_predict(X)
+    assert (model.fit_predict(csr_array(X)) == expected).all()
+    assert model.backend_ == "knnfast"
+
+
+def test_variances_are_estimated_by_scikit_learn():
+    model = HDBSCAN(metric="seuclidean", algorithm="brute", copy=True)
+    assert model.fit(scattered(40)).backend_ == "sklearn"
 
 
 @pytest.mark.parametrize("model", [DBSCAN(), HDBSCAN(copy=True)])

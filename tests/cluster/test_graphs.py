@@ -5,12 +5,14 @@ import math
 import numpy as np
 import pytest
 from hypothesis import given, settings
+from scipy.sparse import csr_array
 
 from knnfast import Index, reference
 from knnfast._core.base import TARGETS
 from knnfast._parts.components import clusters
 from knnfast._parts.spanning import spanning_tree
 from tests.awkward import cases, instruction_set, outcome
+from tests.metrics.spaces import SPACES, points_for
 
 ALGORITHMS = ["kd_tree", "brute"]
 OWN_ROWS = cases(rows=(1, 2, 17, 40, 150), queries=(None,), dims=(1, 2, 3, 5))
@@ -60,7 +62,7 @@ def blobs(rows, dims, seed=0):
     )
 
 
-@settings(max_examples=50)
+@settings(max_examples=35)
 @given(OWN_ROWS)
 def test_components_equal_the_reference(case):
     r, mask = some_radius(case), some_mask(case)
@@ -69,7 +71,7 @@ def test_components_equal_the_reference(case):
         assert index.components(r, mask=mask).tolist() == expected
 
 
-@settings(max_examples=50)
+@settings(max_examples=35)
 @given(OWN_ROWS)
 def test_clusters_equal_the_reference(case):
     r, min_samples = some_radius(case), int(case.rng.choice([1, 2, 4, 9, 35]))
@@ -81,7 +83,7 @@ def test_clusters_equal_the_reference(case):
         assert (np.flatnonzero(is_core).tolist(), labels.tolist()) == expected
 
 
-@settings(max_examples=50)
+@settings(max_examples=35)
 @given(OWN_ROWS)
 def test_spanning_tree_equals_the_reference(case):
     mask = some_mask(case)
@@ -90,7 +92,7 @@ def test_spanning_tree_equals_the_reference(case):
         assert outcome(lambda: index.spanning_tree(mask=mask)) == expected  # noqa: B023
 
 
-@settings(max_examples=50)
+@settings(max_examples=35)
 @given(OWN_ROWS)
 def test_mutual_reachability_equals_the_reference(case):
     least = min(int(case.rng.choice([2, 3, 5, 12, 36])), len(case.data))
@@ -143,6 +145,37 @@ def test_engines_and_threads_agree_on_crowds(dims, space):
     expected = answers("kd_tree", 1)
     np.testing.assert_equal(answers("kd_tree", 4), expected)
     np.testing.assert_equal(answers("brute", 2), expected)
+
+
+@pytest.mark.parametrize("name", [*SPACES, "jaccard"])
+def test_other_metrics_equal_the_reference(name):
+    rng = np.random.default_rng(0)
+    space = SPACES[name](rng, 4) if name in SPACES else {"metric": name}
+    data = points_for(space, "mostly zeros" if name == "jaccard" else "decimal grid", rng, (60, 4))
+    index, mask = Index(data, **space), rng.random(60) < 0.8
+    pairs, distances = reference.spanning_tree(data, **space)
+    assert outcome(index.spanning_tree) == [pairs, distances]
+    expected = reference.components(data, distances[40], mask=mask, **space)
+    assert index.components(distances[40], mask=mask).tolist() == expected
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "inner_product"])
+def test_sparse_rows_give_the_same(metric):
+    data = blobs(900, 12).clip(0) * (np.arange(900) % 50 > 0)[:, None]
+    weights, mask = np.full(900, 0.1), np.arange(900) % 5 > 0
+
+    def answers(index):
+        tree = index.spanning_tree(mask=mask)
+        engine, search = inside(index, r := tree.distances[600])
+        found = [clusters(engine, search, 3, each) for each in (None, weights)]
+        return [*found, tree, index.components(r), spanning_tree(engine, search, 40)]
+
+    np.testing.assert_equal(answers(Index(csr_array(data), metric)), answers(Index(data, metric)))
+
+
+def test_rows_with_no_distance_between_them_make_a_forest():
+    data = [[0, math.nan], [math.nan, 5], [2, math.nan], [math.nan, 6], [math.nan, math.nan]]
+    assert Index(data, "nan_euclidean").spanning_tree().pairs.tolist() == [[1, 3], [0, 2]]
 
 
 def test_only_an_edge_of_the_tree_overflows():

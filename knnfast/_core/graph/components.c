@@ -9,9 +9,10 @@ typedef struct {
 } Sweeper;
 
 // Those of the doubtful lanes of a block that are outside the radius of a point.
-OUTLINE Lanes beyond(const Sweeper *sweeper, const double *point, size_t position, Lanes doubtful) {
+OUTLINE Lanes beyond(Sweeper *sweeper, const double *point, size_t position, Lanes doubtful) {
   const Survey *survey = sweeper->squad.survey;
   Lanes lanes = 0;
+  sweeper->squad.work += WORK_A_DISTANCE * count_bits(doubtful);
   for (; doubtful; doubtful &= doubtful - 1) {
     int lane = lowest_bit(doubtful);
     double distance = distance_to(&survey->metric, &survey->tree->points, position + lane, point);

@@ -40,11 +40,12 @@ static double limit_of(const Forest *forest, int32_t group) {
 
 OUTLINE void consider(Seeker *seeker, int member, size_t position, BlockValues sums, Lanes hits) {
   const Forest *forest = seeker->forest;
-  const Squad *squad = &seeker->squad;
+  Squad *squad = &seeker->squad;
   const Points *data = &squad->survey->tree->points;
   size_t own = squad->position + member, count = count_bits(hits);
   double distances[BLOCK + VD_LANES], limit = seeker->limits[member];
   int32_t ends[BLOCK];
+  squad->work += WORK_A_DISTANCE * count;
   store_chosen_values(distances, sums, hits);
   vi_store_chosen(ends, vi_count_from((int32_t)position), hits);
   sums_to_distances(&squad->survey->metric, &squad->margin, data,

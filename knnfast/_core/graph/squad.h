@@ -5,6 +5,8 @@
 #include "graph/survey.h"
 #include "tree/flock.h"
 
+enum { WORK_A_DISTANCE = 8 }; // by scalar code, where measuring a block is 1
+
 typedef struct {
   const Survey *survey;
   size_t position; // of the block
