@@ -21,6 +21,7 @@ from knnfast._base.checks import Points
 from knnfast._base.metrics import placed
 from knnfast._core.base import Metric
 from knnfast._engines import costs
+from knnfast._engines.near_first import nearest_near_first
 from knnfast._engines.protocol import (
     Counts,
     Engine,
@@ -37,6 +38,7 @@ from knnfast._results import Neighbors
 
 OTHER = {"kd_tree": "brute", "brute": "kd_tree"}
 GLANCED_PROBES = 8
+USUAL_PROBE, BOUND_OVER_USUAL = 4, 2  # by rank of reach
 CLEAR_LEAD = 2.5  # timing a few probes may be off by nearly this much
 ROWS_FOR_SPREADS = 128
 FARTHEST = 1e300  # a probe within this cannot overflow
@@ -48,13 +50,14 @@ _own_time = perf_counter if sys.platform == "win32" else thread_time
 
 @dataclass(slots=True)
 class Habit:
-    """The engine for one kind of search. The rest are seconds."""
+    """The engine for one kind of search, and what reviews have learnt. Times are in seconds."""
 
     engine: Engine
     spent: float = 0.0  # on searches since the last review
     patience: float = LEAST_PATIENCE  # what may be spent before the next
     lost: float = 0.0  # what the other engine would have saved, had it been built
     scan_seconds: float = 0.0  # for a query, when the two last met
+    bound: float = math.inf  # a distance within which most queries found their neighbours
 
 
 class AutoEngine:
@@ -79,7 +82,7 @@ class AutoEngine:
     def nearest(self, search: Search, found: Neighbors) -> None:
         habit = self._reviewed_habit(search, found.indices.shape[1])
         began = perf_counter()
-        habit.engine.nearest(search, found)
+        self._nearest(habit.engine, habit.bound, search, found)
         habit.spent += perf_counter() - began
 
     def count(self, search: Search, counts: Counts) -> None:
@@ -127,6 +130,18 @@ class AutoEngine:
             engine = self._engines[algorithm] = self._build(algorithm, self.points())
         return engine
 
+    def _nearest(self, engine: Engine, bound: float, search: Search, found: Neighbors) -> None:
+        scan = self._engines.get("brute")
+        if (
+            bound < FARTHEST
+            and scan is not None
+            and engine is not scan
+            and search.queries is not None
+        ):
+            nearest_near_first(engine, scan, bound, search, found)
+        else:
+            engine.nearest(search, found)
+
     def _reviewed_habit(self, search: Search, k: int) -> Habit:
         """For a radius, ``k`` is 0."""
         habit = self._habits[min(k, 2), search.metric.p == self._metric.p]
@@ -154,13 +169,13 @@ class AutoEngine:
         else:
             guess = costs.best_scan_seconds(len(self), self._metric, search.metric, queries)
             guess = max(guess, habit.scan_seconds / 2)
-            seconds = self._trial(engine, search, k, guess)
+            seconds = self._trial(engine, habit.bound, search, k, guess)
         saved = 1 - guess / seconds
         habit.lost = habit.lost + saved * habit.spent if saved > 0 and price else 0
         if saved <= 0 or habit.lost + saved * seconds * queries < price:
             return engine
         rival, habit.lost = self.built(other), 0
-        rival_seconds = self._trial(rival, search, k, seconds)
+        rival_seconds = self._trial(rival, habit.bound, search, k, seconds)
         habit.scan_seconds = seconds if other == "kd_tree" else rival_seconds
         if rival_seconds < seconds:
             return rival
@@ -173,16 +188,21 @@ class AutoEngine:
         """The seconds that the scan takes for each query, and a guess at those of a tree."""
         scan, queries = habit.engine, search.size(self)
         probes = self._probes(search, range(GLANCED_PROBES))
-        seconds, reaches = _time(scan, probes, _own_k(search, k))
+        seconds, reaches = self._time(scan, math.inf, probes, _own_k(search, k))
         if queries > 4 * GLANCED_PROBES:  # they share the reading of the data
             seconds = max(min(seconds, self._scan_seconds(search.metric, queries)), seconds / 3)
-        guess = self._tree_seconds(scan, probes, reaches, seconds)
+        habit.bound = math.inf
+        if k and search.queries is not None and len(reaches) == GLANCED_PROBES:
+            stretch = BOUND_OVER_USUAL ** (2 if search.metric.definition.is_squared else 1)
+            habit.bound = stretch * max(float(np.sort(reaches)[USUAL_PROBE]), 0.0)
+        guess = self._tree_seconds(scan, probes, np.minimum(reaches, habit.bound), seconds)
+        guess += seconds * float(np.mean(reaches > habit.bound))
         to_save = habit.lost + habit.spent + (seconds - guess) * queries
         if guess < seconds < CLEAR_LEAD**2 * guess and to_save > self._price("kd_tree"):
-            seconds = min(seconds, self._trial(scan, search, k, guess))
+            seconds = min(seconds, self._trial(scan, math.inf, search, k, guess))
         return seconds, guess
 
-    def _trial(self, engine: Engine, search: Search, k: int, to_beat: float) -> float:
+    def _trial(self, engine: Engine, bound: float, search: Search, k: int, to_beat: float) -> float:
         """The seconds for each query, from ever larger rounds, since a tree may be very slow.
 
         Each round has new probes, as a repeat would find all that it reads in the cache.
@@ -195,7 +215,7 @@ class AutoEngine:
         first, size = GLANCED_PROBES, 1 if is_tree else min(most, 4 * GLANCED_PROBES)
         while True:
             probes = self._probes(search, range(first, first := first + size))
-            seconds = gain * _time(engine, probes, _own_k(search, k))[0]
+            seconds = gain * self._time(engine, bound, probes, _own_k(search, k))[0]
             # A few slow queries may take most of a tree's time, and a small round misses them.
             is_clear = size > 1 and CLEAR_LEAD ** (1 if size > 64 else 2) * seconds < to_beat
             # The first round is slow for reasons that do not last, so it is never the only one.
@@ -203,6 +223,19 @@ class AutoEngine:
             if is_clear or larger < 2 * size:
                 return seconds
             size = larger
+
+    def _time(self, engine: Engine, bound: float, probes: Search, k: int) -> tuple[float, Floats]:
+        """The seconds for each probe, and the distances that they reach."""
+        count, reaches = probes.size(engine), np.asarray(probes.radii)
+        found = Neighbors(np.empty((count, k)), np.empty((count, max(k, 1)), np.intp))
+        began = _own_time()
+        if k:
+            self._nearest(engine, bound, probes, found)
+        else:
+            engine.count(probes, found.indices[:, 0])
+        seconds = _own_time() - began
+        seconds = max(seconds - costs.SECONDS_A_CALL, seconds / 4, 1e-7) / count
+        return seconds, np.minimum(reaches, found.distances[:, -1]) if k else reaches
 
     def _price(self, algorithm: str) -> float:
         if algorithm in self._engines:
@@ -251,20 +284,6 @@ class AutoEngine:
 def _own_k(search: Search, k: int) -> int:
     """A probe that is one of the engine's own points finds itself."""
     return k + 1 if k and search.queries is None else k
-
-
-def _time(engine: Engine, probes: Search, k: int) -> tuple[float, Floats]:
-    """The seconds for each probe, and the distances that they reach."""
-    count, reaches = probes.size(engine), np.asarray(probes.radii)
-    found = Neighbors(np.empty((count, k)), np.empty((count, max(k, 1)), np.intp))
-    began = _own_time()
-    if k:
-        engine.nearest(probes, found)
-    else:
-        engine.count(probes, found.indices[:, 0])
-    seconds = _own_time() - began
-    seconds = max(seconds - costs.SECONDS_A_CALL, seconds / 4, 1e-7) / count
-    return seconds, np.minimum(reaches, found.distances[:, -1]) if k else reaches
 
 
 def _spread_over(count: int, numbers: range) -> Rows:

@@ -8,7 +8,7 @@ import pytest
 
 import knnfast
 from knnfast._base.metrics import resolve_metric
-from knnfast._engines import auto, costs
+from knnfast._engines import auto, costs, near_first
 from knnfast._engines.auto import AutoEngine
 from knnfast._engines.choose import best_algorithm, filled_dimension
 from knnfast._engines.protocol import Search
@@ -105,6 +105,18 @@ def test_near_copies_get_a_tree_and_other_queries_do_not():
     for _ in range(3):
         assert index.knn(data[:20_000] + 1e-4).indices.ravel().tolist() == list(range(20_000))
     assert engines_of(index) == {"brute", "kd_tree"}
+
+
+@pytest.mark.parametrize("bound", [0.0, 3.0, 99.0])
+@pytest.mark.parametrize("radii", [math.inf, 3.5, np.linspace(-1, 6, 50)])
+def test_any_bound_for_the_tree_gives_the_same_answer(monkeypatch, bound, radii):
+    monkeypatch.setattr(near_first, "SLOTS_AT_ONCE", 200)
+    data, metric = noise(300, 16).repeat(2, axis=0), resolve_metric("euclidean", dims=16)
+    search = Search(metric, noise(325, 16)[275:], radii, mask=data[:, 0] < 1)
+    scan, found, expected = ScanEngine(data, metric), *(room_for_neighbors(50, 2) for _ in "ab")
+    near_first.nearest_near_first(TreeEngine(data, metric), scan, bound, search, found)
+    scan.nearest(search, expected)
+    np.testing.assert_array_equal(found, expected)
 
 
 def test_small_balls_one_at_a_time_get_a_tree():
