@@ -27,8 +27,10 @@ cdef extern from "sparse/inverted.h" nogil:
     ctypedef bint flag "bool"
 
     enum:
+        BLOCK
         NO_SCREEN
         RUN
+        SPARSE_BAND
 
     ctypedef struct SparseRows:
         const int32_t *offsets
@@ -67,7 +69,14 @@ cdef extern from "sparse/inverted.h" nogil:
     const char *MEASURE_NAMES
     flag (*sort_columns_on(int))(const SparseRows *, size_t, size_t, int32_t *) noexcept
     Status (*fill_sparse_table_on(int))(
-        const CMetric *, Measure, const SparseRows *, const SparseRows *, size_t, size_t, double *
+        const CMetric *,
+        Measure,
+        const SparseRows *,
+        const SparseRows *,
+        size_t,
+        size_t,
+        size_t,
+        double *,
     ) noexcept
     void (*choose_screen_on(int))(CInverted *, double) noexcept
     flag (*count_postings_on(int))(const CInverted *, size_t, size_t, int32_t *) noexcept
@@ -123,14 +132,28 @@ def place_by_row(rows, cursors, sources, size_t start, size_t stop):
             cursor[row[entry]] += 1
 
 
+def patches_of(a, b):
+    """The number of patches in the table of distances. Each is a band of a and a block of b."""
+    return -(-len(a) // SPARSE_BAND) * -(-len(b) // BLOCK)
+
+
 def fill_table(Metric metric not None, a, b, table, size_t start, size_t stop):
+    """Fill patches from ``start`` up to the end of their band at most, and return that place."""
+    if start == stop:
+        return stop
     cdef SparseRows of_a = rows_of(a), of_b = rows_of(b)
     cdef Measure measure = measure_of(metric)
+    cdef CMetric own = metric.c
+    own.dims = a.shape[1]
+    cdef size_t blocks = (of_b.count + BLOCK - 1) // BLOCK
+    cdef size_t band = start // blocks, first = start % blocks
+    cdef size_t end = min(stop - band * blocks, blocks)
     cdef double *out = <double *>address(table)
     cdef Status status
     with nogil:
-        status = fill_sparse_table_on(target())(&metric.c, measure, &of_a, &of_b, start, stop, out)
+        status = fill_sparse_table_on(target())(&own, measure, &of_a, &of_b, band, first, end, out)
     check(status)
+    return band * blocks + end
 
 
 cdef class Inverted:

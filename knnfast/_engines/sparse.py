@@ -11,7 +11,7 @@ from knnfast._base.sparse import SparseRows
 from knnfast._base.threads import SECONDS_WORTH_A_THREAD, resolve_workers, run_chunks, usable_cpus
 from knnfast._core.base import Metric, all_finite
 from knnfast._core.hits import HitList
-from knnfast._core.sparse import Inverted, fill_table
+from knnfast._core.sparse import Inverted, fill_table, patches_of
 from knnfast._core.tree import Tree
 from knnfast._engines import costs
 from knnfast._engines.inverted import invert
@@ -69,7 +69,8 @@ def fill_sparse_table(
     of_a, of_b = _as_rows(a), _as_rows(b)
     entries = of_a.size / (len(a) + 1) + of_b.size / (len(b) + 1)
     work = partial(fill_table, metric, of_a, of_b, out)
-    run_chunks(work, out.size, workers, costs.seconds_to_merge(entries))
+    patches, seconds = patches_of(of_a, of_b), out.size * costs.seconds_to_merge(entries / 8)
+    run_chunks(work, patches, workers, seconds / max(patches, 1))
 
 
 def _as_rows(points: Points) -> SparseRows:

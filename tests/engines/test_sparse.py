@@ -63,10 +63,22 @@ def assert_searches_follow(table, index, queries):
 @each_metric
 @pytest.mark.parametrize("values", VALUES)
 def test_distances_are_those_of_the_reference(options, values):
-    a, b = words(5, 12, values), words(9, 12, values, seed=1)
+    a, b = words(9, 12, values), words(19, 12, values, seed=1)
     a[0] = b[1] = 0
-    table = knnfast.cdist(sparse.csr_array(a), sparse.csr_array(b), **options)
-    assert table.tolist() == reference.cdist(a, b, **options)
+    expected, a, b = reference.cdist(a, b, **options), sparse.csr_array(a), sparse.csr_array(b)
+    for target in TARGETS:
+        with instruction_set(target):
+            assert knnfast.cdist(a, b, **options).tolist() == expected
+    assert knnfast.cdist(a[:2], b, **options).tolist() == expected[:2]
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize("shape", [(140, 35, 300), (3, 17, 3000), (60, 2, 3000)], ids=str)
+def test_tables_of_several_bands_and_of_long_rows(shape):
+    m, n, dims = shape
+    points = words(m + n, dims, "normal", common=1.5 if dims < 1000 else dims)
+    table = knnfast.cdist(sparse.csr_array(points[:m]), points[m:], "cosine")
+    assert np.array_equal(table, knnfast.cdist(points[:m], points[m:], "cosine"))
 
 
 @each_metric

@@ -125,11 +125,14 @@ INLINE double jaccard_distance(size_t entries_of_both, size_t shared) {
   return either ? (double)(either - shared) / (double)either : 0;
 }
 
-INLINE double minus_the_products(const Ruler *ruler, size_t count) {
+// Infinities that cancel count as an overflow.
+INLINE double negated_products(double sum) { return isnan(sum) ? -INFINITY : 0 - sum; }
+
+INLINE double sum_of_products(const Ruler *ruler, size_t count) {
   double sum = 0;
   for (size_t i = 0; i < count; i++)
     sum += ruler->a[i] * ruler->b[i];
-  return isnan(sum) ? -INFINITY : 0 - sum;
+  return sum;
 }
 
 INLINE double sum_of_merged(const Ruler *ruler, Power power, size_t count) {
@@ -149,7 +152,7 @@ OUTLINE double distance_between(const Ruler *ruler, const Entries *a, const Entr
   if (ruler->measure == OF_SETS)
     return jaccard_distance(both, both - count);
   if (ruler->measure == OF_PRODUCTS)
-    return minus_the_products(ruler, count);
+    return negated_products(sum_of_products(ruler, count));
   double sum = metric->power == SQUARE     ? sum_of_merged(ruler, SQUARE, count)
                : metric->power == ABSOLUTE ? sum_of_merged(ruler, ABSOLUTE, count)
                                            : sum_of_merged(ruler, metric->power, count);

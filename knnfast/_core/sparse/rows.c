@@ -1,6 +1,6 @@
-// Passes over sparse rows that need no index: sorting their columns, and measuring every pair.
+// Sorting the columns of sparse rows.
 #include "sort/order.h"
-#include "sparse/pair.h"
+#include "sparse/rows.h"
 
 bool TARGETED(sort_columns)(const SparseRows *rows, size_t start, size_t stop, int32_t *sources) {
   size_t room = rows->longest + VI_LANES;
@@ -22,24 +22,4 @@ bool TARGETED(sort_columns)(const SparseRows *rows, size_t start, size_t stop, i
   }
   free(keys);
   return true;
-}
-
-Status TARGETED(fill_sparse_table)(const Metric *metric, Measure measure, const SparseRows *a,
-                                   const SparseRows *b, size_t start, size_t stop, double *table) {
-  Entries of_a = room_for_entries(a->longest), of_b = room_for_entries(b->longest);
-  Ruler ruler = ruler_for(metric, measure, a->longest + b->longest);
-  Status status = of_a.values && of_b.values && ruler.a ? SUCCESS : OUT_OF_MEMORY;
-  for (size_t cell = start; cell < stop && status == SUCCESS;) {
-    read_entries(a, cell / b->count, metric->directions, &of_a);
-    for (size_t row = cell % b->count; row < b->count && cell < stop; row++, cell++) {
-      read_entries(b, row, metric->directions, &of_b);
-      table[cell] = distance_between(&ruler, &of_a, &of_b);
-      if (RARELY(isinf(table[cell])))
-        status = DISTANCE_OVERFLOW;
-    }
-  }
-  free(of_a.values);
-  free(of_b.values);
-  free(ruler.a);
-  return status;
 }

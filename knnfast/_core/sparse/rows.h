@@ -29,7 +29,10 @@ INLINE size_t entry_count(const SparseRows *rows, size_t row) {
 // Equal columns keep their order. Returns false if it is out of memory.
 KERNEL(bool, sort_columns, (const SparseRows *rows, size_t start, size_t stop, int32_t *sources));
 
-// Fills cells [start, stop) of the C-ordered table of distances from the rows of a to those of b.
+// The table of distances from a to b is filled for this many rows of a at a time.
+enum { SPARSE_BAND = 128 };
+
+// Fills one band of that C-ordered table, for blocks [start, stop) of the rows of b.
 KERNEL(Status, fill_sparse_table,
        (const Metric *metric, Measure measure, const SparseRows *a, const SparseRows *b,
-        size_t start, size_t stop, double *table));
+        size_t band, size_t start, size_t stop, double *distances));

@@ -54,21 +54,25 @@ INLINE uint64_t add_postings(Screen screen, Seeker *seeker, size_t first, Stretc
                              bool marks, float least) {
   float *overlaps = (float *)stretch->overlaps;
   uint64_t marked = 0;
-  size_t postings = 0;
-  for (size_t i = 0, count = seeker->listed_count; i < count; i++) {
+  size_t postings = 0, count = seeker->listed_count;
+  ListedColumn *unfinished = seeker->listed;
+  for (size_t i = 0; i < count; i++) {
     ListedColumn column = seeker->listed[i];
     for (size_t at; column.next < column.end && (at = (size_t)column.next->row - first) < STRETCH;
          column.next++) {
       float overlap = plus_shared(screen, overlaps[at], column.weight, column.next->value);
       overlaps[at] = overlap;
       if (marks) {
-        marked |= (uint64_t)(overlap >= least) << at / RUN;
+        if (RARELY(overlap >= least))
+          marked |= (uint64_t)1 << at / RUN;
         stretch->places[postings++ % FEW_POSTINGS] = (uint16_t)at;
       }
     }
-    seeker->listed[i].next = column.next;
+    *unfinished = column;
+    unfinished += column.next < column.end;
   }
-  stretch->postings = marks ? postings : STRETCH;
+  seeker->listed_count = (size_t)(unfinished - seeker->listed);
+  stretch->postings = marks || !count ? postings : STRETCH;
   return marked;
 }
 
@@ -213,8 +217,7 @@ INLINE void screen_stretch_by(Screen screen, Seeker *seeker, Workspace *space, s
     size_t run = lowest_of_64(runs);
     screen_run(screen, seeker, space, first + run * RUN, stretch->overlaps + run * VECTORS_A_RUN);
   }
-  if (seeker->listed_count)
-    reset(stretch);
+  reset(stretch);
 }
 
 static void screen_stretch(Seeker *seeker, Workspace *space, size_t first, Stretch *stretch) {
