@@ -5,20 +5,22 @@ import sys
 import numpy as np
 import pytest
 
+import knnfast
 from bench.datasets import uniform
 from bench.harness import OURS, Family, close, lineup
+from bench.mixed import FRAMES, PEERS, adult_path, predict_with_peer, race_on_adult
 
 FAMILY = Family(
-    "Command line",
-    mean=2,
+    "Command line and mixed tables",
+    mean=5,
     worst=2,
-    method="`knnfast evaluate -k 7` on a CSV file of 1,000,000 rows, 3 features and 3 classes, as "
-    "a whole process, against a script that reads it with pandas (its Arrow engine), scales it, "
-    "predicts with a KD-tree and counts the confusion matrix.",
+    method="`knnfast evaluate -k 7` as a whole process, against a script that does the same with "
+    "pandas and scikit-learn: on a CSV file of 1,000,000 rows, 3 features and 3 classes, and on "
+    "UCI's adult table, which has 6 columns of numbers and 8 of text. `classify` on data frames "
+    "is against filling, scaling, one-hot coding and a scan of float32.",
 )
 N_ROWS, K = 1_000_000, 7
 WORKLOADS = {"100,000 rows held out": 100_000, "5 folds": 0}
-PEERS = {"pandas and scikit-learn": "sklearn", "pandas and scikit-learn-intelex": "sklearnex"}
 
 PEER_SCRIPT = """
 import json
@@ -73,3 +75,23 @@ def test_evaluate(race, threads, table_path, workload, contender):
         # The peers deal their own folds; on held-out rows, only tied votes can differ.
         check=close(atol=(holdout or N_ROWS) / 500),
     )
+
+
+@lineup(["adult, 5 folds"], [OURS, *PEERS])
+def test_adult(race, threads, workload, contender):
+    race_on_adult(race, adult_path(), K, contender, threads)
+
+
+@lineup(FRAMES, [OURS, *PEERS])
+def test_classify_a_frame(race, threads, workload, contender):
+    data, labels, queries, truth = FRAMES[workload]()
+    if contender != OURS:
+        pytest.importorskip(PEERS[contender])
+
+    def classify():
+        if contender == OURS:
+            return knnfast.classify(data, labels, queries, K, scale="minmax", missing="median")
+        return predict_with_peer(PEERS[contender], data, labels, queries, K, threads)
+
+    # The peers break ties between equal distances, of which categories make many, their own way.
+    race(classify, answer=lambda predicted: np.mean(predicted == truth), check=close(atol=0.01))

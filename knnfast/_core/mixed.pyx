@@ -20,6 +20,7 @@ cdef enum:
     STRIP = 8  # rows that are measured side by side
     LEAF = 24
     SAMPLE = 32
+    LONGEST_LIST = 48  # of neighbours that are quicker to keep sorted than in a heap
     DEEPEST_CHOICE = 100  # below it nodes are halved, so that no data can make the tree deep
 
 cdef double MARGIN = 2.0 ** -50  # sums further apart than this have different roots
@@ -36,8 +37,9 @@ cdef struct Query:
     const double *point
     double *for_boxes  # the same, with -1 for each rare code
     Py_ssize_t own_row, k, work
-    double *distances  # with rows, a heap whose top is the worst of the k best
+    double *distances  # with rows, the k best: sorted if they are few, else a heap
     Py_ssize_t *rows
+    Py_ssize_t worst, n_kept  # the place of the worst of them; how many were ever kept
     double bound, tie  # no sum above the first is wanted, and none below the second can tie
 
 
@@ -46,13 +48,18 @@ cdef inline double term(double gap, double cap, bint squares) noexcept nogil:
     return gap * gap if squares else gap
 
 
-cdef inline double gap_to(double value, double low, double high) noexcept nogil:
-    cdef double nearest = value if value > low else low
-    return fabs(value - (nearest if nearest < high else high))
+cdef inline double gap_to(double value, const double *ends) noexcept nogil:
+    """How far a value lies outside a range. At most one excess is not 0, and neither is rounded."""
+    cdef double below = ends[0] - value, above = value - ends[1]
+    return 0.5 * ((below + fabs(below)) + (above + fabs(above)))
 
 
 cdef inline bint ranks_after(double a, Py_ssize_t row, double b, Py_ssize_t other) noexcept nogil:
     return (a > b) | ((a == b) & (row > other))
+
+
+cdef inline bint improves(const Query *query, double distance, Py_ssize_t row) noexcept nogil:
+    return ranks_after(query.distances[query.worst], query.rows[query.worst], distance, row)
 
 
 cdef inline void replace_top(
@@ -68,6 +75,18 @@ cdef inline void replace_top(
             break
         distances[place], rows[place] = distances[child], rows[child]
         place, child = child, 2 * child + 1
+    distances[place], rows[place] = distance, row
+
+
+cdef inline void replace_last(
+    double *distances, Py_ssize_t *rows, Py_ssize_t size, double distance, Py_ssize_t row
+) noexcept nogil:
+    cdef Py_ssize_t place = size - 1
+    while place and distances[place - 1] >= distance:
+        if distances[place - 1] == distance and rows[place - 1] < row:
+            break
+        distances[place], rows[place] = distances[place - 1], rows[place - 1]
+        place -= 1
     distances[place], rows[place] = distance, row
 
 
@@ -227,6 +246,7 @@ cdef class MixedTree:
         cdef Query query
         cdef Py_ssize_t place, slot
         query.for_boxes, query.k, query.work = &for_boxes[0], rows.shape[1], 0
+        query.worst = query.k - 1 if query.k <= LONGEST_LIST else 0
         with nogil:
             for place in range(start, stop):
                 slot = order[place]
@@ -238,7 +258,7 @@ cdef class MixedTree:
     cdef void answer(self, Query *query) noexcept nogil:
         cdef Py_ssize_t axis, place, row
         cdef double distance
-        query.bound = query.tie = INFINITY
+        query.bound, query.tie, query.n_kept = INFINITY, INFINITY, 0
         for place in range(query.k):
             query.distances[place], query.rows[place] = INFINITY, -1
         for axis in range(self.dims):
@@ -248,7 +268,7 @@ cdef class MixedTree:
                 query.for_boxes[axis] = -1
                 self.measure_members(query, axis)
         self.visit(query, 0)
-        for place in range(query.k - 1, 0, -1):
+        for place in range(query.k - 1 if query.k > LONGEST_LIST else 0, 0, -1):
             distance, row = query.distances[place], query.rows[place]
             query.distances[place], query.rows[place] = query.distances[0], query.rows[0]
             replace_top(query.distances, query.rows, place, distance, row)
@@ -271,27 +291,39 @@ cdef class MixedTree:
         """Keep a row if it is among the best, unless the lists of the first columns held it."""
         cdef double distance = sqrt(total) if self.takes_root else total
         cdef Py_ssize_t axis
-        if row == query.own_row or ranks_after(distance, row, query.distances[0], query.rows[0]):
+        if row == query.own_row or not improves(query, distance, row):
             return
         for axis in range(n_listed):
             if query.for_boxes[axis] < 0 and query.point[axis] == self.points[row, axis]:
                 return
-        replace_top(query.distances, query.rows, query.k, distance, row)
-        total = query.distances[0] * query.distances[0] if self.takes_root else query.distances[0]
+        query.n_kept += 1
+        if query.k <= LONGEST_LIST:
+            replace_last(query.distances, query.rows, min(query.n_kept, query.k), distance, row)
+        else:
+            replace_top(query.distances, query.rows, query.k, distance, row)
+        distance = query.distances[query.worst]
+        total = distance * distance if self.takes_root else distance
         query.bound, query.tie = total * (1 + MARGIN), total * (1 - MARGIN)
 
     cdef void visit(self, Query *query, Py_ssize_t number) noexcept nogil:
         cdef Py_ssize_t axis, near = number + 1, far = self.nodes[number].right
-        cdef double value, cap, to_near = 0, to_far = 0
+        cdef int misses_left = 0, misses_right = 0
+        cdef double value, gap_left, gap_right, to_near, to_far
         if not far:
             self.measure_leaf(query, &self.nodes[number])
             return
         cdef const double *left = &self.boxes[near, 0, 0]
         cdef const double *right = &self.boxes[far, 0, 0]
-        for axis in range(self.dims):
-            value, cap = query.for_boxes[axis], self.caps[axis]
-            to_near += term(gap_to(value, left[2 * axis], left[2 * axis + 1]), cap, self.squares)
-            to_far += term(gap_to(value, right[2 * axis], right[2 * axis + 1]), cap, self.squares)
+        for axis in range(self.n_coded):
+            value = query.for_boxes[axis]
+            misses_left += (value < left[2 * axis]) | (value > left[2 * axis + 1])
+            misses_right += (value < right[2 * axis]) | (value > right[2 * axis + 1])
+        to_near, to_far = misses_left, misses_right
+        for axis in range(self.n_coded, self.dims):
+            value = query.point[axis]
+            gap_left, gap_right = gap_to(value, &left[2 * axis]), gap_to(value, &right[2 * axis])
+            to_near += gap_left * gap_left if self.squares else gap_left
+            to_far += gap_right * gap_right if self.squares else gap_right
         query.work += 2
         if ranks_after(to_near, self.nodes[near].lowest_row, to_far, self.nodes[far].lowest_row):
             near, far, to_near, to_far = far, near, to_far, to_near
@@ -304,7 +336,7 @@ cdef class MixedTree:
         if total < query.tie or total > query.bound:
             return total < query.tie
         total = sqrt(total) if self.takes_root else total
-        return ranks_after(query.distances[0], query.rows[0], total, self.nodes[node].lowest_row)
+        return improves(query, total, self.nodes[node].lowest_row)
 
     cdef void measure_leaf(self, Query *query, const Node *leaf) noexcept nogil:
         cdef Py_ssize_t lane, first = 0, count = leaf.stop - leaf.start

@@ -101,7 +101,7 @@ def test_metrics_and_scales(either_way, metric, p, scale):
 
 
 @pytest.mark.sanitize
-@pytest.mark.parametrize("k", [1, 30])
+@pytest.mark.parametrize("k", [1, 30, 55])
 def test_masked_self_search_among_repeated_rows(either_way, k):
     train = TRAIN[:30] + [TRAIN[0]] * 60 + [[*TRAIN[0][:5], 9]]
     mask = np.arange(len(train)) % 5 > 0
