@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from knnfast.cli._reading.spelling import AMOUNT, MISSING, NO_NUMBER, TIME
-from knnfast.cli._reading.table import Column, Table, TableError, matches, normal_form, quote
+from knnfast.cli._reading.table import Column, Table, TableError, matches, normal_form, quote, take
 from knnfast.learn._tables.features import Kind
 from knnfast.learn._types import Integers
 
@@ -19,6 +19,7 @@ ID_NAME = re.compile(
 # Text is names or ids if this share of it differs, among enough rows to tell.
 SHARE_OF_AN_ID, FEWEST_ROWS_TO_JUDGE = 0.7, 10
 FEW_VALUES = 12  # as in a column of 2, 3, 4 and 5more
+SAMPLE = 2000
 MANY_WORDS = 20  # more than people have for "unknown"
 
 
@@ -105,6 +106,9 @@ def _kind_of(column: Column) -> Kind:
     """What most of the cells are, or most of the different ones. The rest are then slips."""
     if column.plain is not None:
         return "number"
+    sample = take(column.cells, np.arange(0, len(column.cells), len(column.cells) // SAMPLE + 1))
+    if (fits := matches(sample, AMOUNT)).any() and (fits | matches(sample, NO_NUMBER)).all():
+        return "number"
     cells, places = column.distinct
     counts = np.bincount(places)
     is_filled = ~matches(cells, NO_NUMBER)
@@ -128,7 +132,8 @@ def _why_no_feature(table: Table, column: Column, kind: Kind) -> str | None:
         with np.errstate(invalid="ignore"):
             if (np.diff(values) == 1).all():
                 return "it counts the rows"
-    if values is None and matches(column.distinct[0], MISSING).all():
+    is_all_nan = values is not None and np.isnan(values[0]) and np.isnan(values).all()
+    if is_all_nan or (kind == "category" and matches(column.distinct[0], MISSING).all()):
         return "it has no values"
     is_row_names = table.header_line is not None and column is table.columns[0] and not column.name
     is_named = bool(ID_NAME.search(column.name)) and kind != "time"

@@ -6,8 +6,10 @@ from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from knnfast.cli._columns import Roles, assign_roles, match_roles
 from knnfast.cli._labels import labelled_rows, look_alikes, look_continuous, read_classes
@@ -16,6 +18,7 @@ from knnfast.cli._reading.formats import read_table
 from knnfast.cli._reading.spelling import MISSING
 from knnfast.cli._reading.table import Column, Table, TableError, normal_form, quote
 from knnfast.cli._reading.values import read_numbers, read_times
+from knnfast.learn._neighbors import Searching
 from knnfast.learn._tables import features as learned
 from knnfast.learn._tables.features import NO_CATEGORY, Feature, Features, Kind
 from knnfast.learn._types import Floats
@@ -29,25 +32,29 @@ class Source:
 
     roles: Roles
     decimal: str  # the mark that they have
-    degrees: bool
 
 
-def read_training(path: Path, options: Namespace) -> tuple[Dataset, Source]:
+def read_training(path: Path, options: Namespace, how: Searching) -> tuple[Dataset, Source]:
     whole, kinds = assign_roles(read_table(path, options), options)
     roles = labelled_rows(whole, options.regress)
     assert roles.label is not None
     data, targets, mark = _read_features(roles, kinds, options, options.regress, ".")
-    data = _placed_on_globe(roles, data, options.metric, options.degrees)
-    classes, notes = None, list(roles.notes)
+    _check_on_globe(roles, data, how)
+    try:
+        how.resolved(len(kinds))
+    except (TypeError, ValueError) as error:
+        is_about_one = how.metric_params or "parameter" in str(error)
+        raise ValueError(f"--metric-param: {error}" if is_about_one else str(error)) from None
+    classes, doubts = None, list[str]()
     if not options.regress:
         classes, targets, _ = read_classes(roles.label)
-        notes += look_alikes(classes, "classes")
+        doubts += look_alikes(classes, "classes")
         if not options.classify and look_continuous(classes, len(targets)):
             problem = f"the labels are {len(classes):,} different numbers, which look continuous"
             advice = "pass --regress to predict them, --label for another column, or --classify"
             raise TableError(path, f"{problem}; {advice}", column=roles.label)
     for column, feature in zip(roles.features, data.columns, strict=True):
-        notes += look_alikes(feature.categories[:1000], f"categories of column {column}")
+        doubts += look_alikes(feature.categories[:1000], f"categories of column {column}")
     used = {*roles.features, roles.label}
     dataset = Dataset(
         data,
@@ -57,18 +64,19 @@ def read_training(path: Path, options: Namespace) -> tuple[Dataset, Source]:
         label=roles.label.title,
         sources=[describe(whole.table)],
         ignored=[column.title for column in roles.table.columns if column not in used],
-        notes=notes + list(_holes(roles, data, options.metric)),
+        notes=[*roles.notes, *doubts, *_holes(roles, data, how)],
+        doubts=doubts,
         n_unlabelled=len(whole.table) - len(roles.table),
     )
-    return dataset, Source(roles, mark, options.degrees)
+    return dataset, Source(roles, mark)
 
 
-def with_test_rows(dataset: Dataset, source: Source, options: Namespace) -> Dataset:
+def with_test_rows(dataset: Dataset, source: Source, options: Namespace, how: Searching) -> Dataset:
     """The training rows, and then those of the second file."""
     whole = match_roles(source.roles, read_table(options.test, options), labelled=True)
     roles = labelled_rows(whole, options.regress, dataset.classes)
     assert roles.label is not None
-    data, targets, notes = read_like(roles, source, dataset.data, options.metric, options)
+    data, targets, notes = read_like(roles, source, dataset.data, options, how)
     classes = None
     if dataset.classes is not None:
         classes, targets, matched = read_classes(roles.label, dataset.classes)
@@ -89,16 +97,17 @@ def with_test_rows(dataset: Dataset, source: Source, options: Namespace) -> Data
 
 
 def read_like(
-    roles: Roles, source: Source, known: Features, metric: str | None, options: Namespace
-) -> tuple[Features, Floats, list[str]]:
+    roles: Roles, source: Source, known: Features, options: Namespace, how: Searching
+) -> tuple[Features, NDArray[Any], list[str]]:
     """A second file's features in the codes of the ``known`` ones, any quantities, and notes."""
     kinds = [each.kind for each in known.columns]
     has_quantities = options.regress and roles.label is not None
     given, quantities, mark = _read_features(roles, kinds, options, has_quantities, source.decimal)
     if mark == "," != source.decimal and not options.decimal:
         _read_features(source.roles, kinds, options, False, mark)  # refuses a 1.200 now in doubt
-    data, _ = learned.as_queries_for(known, _placed_on_globe(roles, given, metric, source.degrees))
-    notes = list(_holes(roles, data, metric))
+    _check_on_globe(roles, given, how)
+    data, _ = learned.as_queries_for(known, given)
+    notes = list(_holes(roles, data, how))
     for column, codes, feature in zip(roles.features, data.values.T, known.columns, strict=True):
         if feature.kind == "category" and (is_new := codes == len(feature.categories)).any():
             example = quote(column.cells[is_new.argmax()].as_py())
@@ -111,7 +120,7 @@ def read_like(
 
 def _read_features(
     roles: Roles, kinds: Sequence[Kind], options: Namespace, has_quantities: bool, usual: str
-) -> tuple[Features, Floats, str]:
+) -> tuple[Features, NDArray[Any], str]:
     """The features, the label as quantities if it has them, and the decimal mark."""
     pairs = list(zip(roles.features, kinds, strict=True))
     numeric = [column for column, kind in pairs if kind == "number"]
@@ -136,22 +145,21 @@ def _category(cell: str) -> str:
     return NO_CATEGORY if re.match(MISSING, cell) else learned.category_name(normal_form(cell))
 
 
-def _placed_on_globe(roles: Roles, data: Features, metric: str | None, degrees: bool) -> Features:
+def _check_on_globe(roles: Roles, data: Features, how: Searching) -> None:
     """Refuse here, with its line, a point that haversine would refuse by its row."""
-    if metric != "haversine":
-        return data
+    if how.metric != "haversine":
+        return
     if len(data.columns) != 2:
         problem = f"haversine takes 2 features, latitude then longitude, not {len(data.columns)}"
         raise TableError(roles.table.path, f"{problem}; see --features")
-    data = replace(data, values=np.radians(data.values)) if degrees else data
-    if (is_off_globe := np.abs(data.values[:, 0]) > math.pi / 2).any():
+    degrees = (how.metric_params or {}).get("degrees")
+    if (is_off_globe := np.abs(data.values[:, 0]) > (90 if degrees else math.pi / 2)).any():
         advice = "latitude comes first" if degrees else "pass --degrees if it is in degrees"
         problem = f"this latitude is beyond the pole; {advice}"
         raise roles.table.error(is_off_globe.argmax(), roles.features[0], problem)
-    return data
 
 
-def _holes(roles: Roles, data: Features, metric: str | None) -> Iterator[str]:
+def _holes(roles: Roles, data: Features, how: Searching) -> Iterator[str]:
     if (is_hole := np.isnan(data.values)).any():
         places, lines = np.flatnonzero(is_hole.any(axis=0)), roles.table.lines
         where = ", ".join(
@@ -160,7 +168,7 @@ def _holes(roles: Roles, data: Features, metric: str | None) -> Iterator[str]:
             for n in places[:MOST_LISTED]
         )
         count, more = int(is_hole.sum()), ", ..." * (len(places) > MOST_LISTED)
-        fate = "passed over" if metric == "nan_euclidean" else "filled with the training median"
+        fate = "filled with the training median" if how.missing == "median" else "not filled"
         values = f"{count:,} missing value{'s' * (count > 1)}"
         yield f"{values} of {roles.table.path} {fate}: {where}{more}"
 

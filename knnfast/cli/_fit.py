@@ -31,7 +31,7 @@ def run(options: Namespace) -> None:
     check_output(options.output, [options.file])
     if options.output.suffix.lower() != ".npz":
         raise ValueError(f"{options.output}: a model is an .npz file; give it that ending")
-    dataset, source = read_training(options.file, options)
+    dataset, source = read_training(options.file, options, settings.how)
     predictor, source = fit(dataset, source, settings)
     replace(predictor, extras=_pack(source, options)).save(options.output)
 
@@ -59,7 +59,7 @@ def _pack(source: Source, options: Namespace) -> dict[str, Any]:
         "columns": [(each.number, each.name) for each in table.columns],
         "roles": [place_of[each] for each in (*roles.features, roles.label) if each],
         "table": (table.form, table.width, table.header_line),
-        "source": (source.decimal, source.degrees),
+        "decimal": source.decimal,
         "options": {name: getattr(options, name) for name in KEPT_OPTIONS},
     }
     cells = pa.Table.from_arrays([c.cells for c in table.columns], list(map(str, table.columns)))
@@ -93,7 +93,7 @@ def load(path: Path, options: Namespace) -> tuple[Predictor, Source]:
         for name in KEPT_OPTIONS:
             setattr(options, name, getattr(options, name) or layout["options"][name])
         table = Table(path, columns, lines, *layout["table"])
-        return predictor, Source(Roles(table, features, label), *layout["source"])
+        return predictor, Source(Roles(table, features, label), layout["decimal"])
     except (ValueError, TypeError, LookupError) as error:
         raise ValueError(f"cannot load {path}: it is damaged ({error})") from None
 
@@ -113,4 +113,4 @@ def _source_of(predictor: Predictor, path: Path) -> Source:
     columns = [Column(n + 1, names[n], pa.chunked_array([each])) for n, each in enumerate(cells)]
     lines, header_line = np.arange(1, len(data) + 1), 0 if data.names else None
     table = Table(path, columns, lines, "a model", len(columns), header_line)
-    return Source(Roles(table, columns[:-1], columns[-1]), ".", False)
+    return Source(Roles(table, columns[:-1], columns[-1]), ".")

@@ -15,8 +15,17 @@ from knnfast.learn._tables.features import Features
 from knnfast.learn._types import Integers
 
 EDITING_K = 3
-# These measure directions, places or patterns, which scaling would spoil, or bring their own scale.
-UNSCALED = ("cosine", "haversine", "correlation", "inner_product", "seuclidean", "mahalanobis")
+# The others measure directions, places or patterns, which scaling would spoil, or bring a scale.
+SCALED = (
+    None,
+    "euclidean",
+    "sqeuclidean",
+    "manhattan",
+    "cityblock",
+    "chebyshev",
+    "minkowski",
+    "nan_euclidean",
+)
 
 Progress = Callable[[str], None]  # told of each step as it starts
 
@@ -33,6 +42,7 @@ class Dataset:
     sources: list[str]
     ignored: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)  # the notes that may tell of a mistake
     n_unlabelled: int = 0
 
 
@@ -69,17 +79,15 @@ class Settings:
 
 
 def _searching(options: Namespace) -> Searching:
-    how = Searching(options.metric, options.p, dict(options.metric_param) or None)
-    if unknown := set(how.metric_params or ()) - set(how.definition.parameters):
-        known = " and ".join(how.definition.parameters) or "none"
-        raise ValueError(f"--metric-param {min(unknown)} is unknown; this metric takes {known}")
-    if how.metric_params and not how.metric:
-        how = how._replace(metric="minkowski")
-    if not how.metric_params:
-        how.resolved(0)
     if options.degrees and options.metric != "haversine":
         raise ValueError("--degrees is for --metric haversine")
-    scale = options.scale or ("none" if options.metric in UNSCALED else "minmax")
+    params = dict(options.metric_param + [("degrees", True)] * options.degrees)
+    how = Searching(options.metric, options.p, params or None)
+    parameters = how.definition.parameters
+    if unknown := set(params) - set(parameters):
+        known = " and ".join(parameters) or "none"
+        raise ValueError(f"--metric-param {min(unknown)} is unknown; this metric takes {known}")
+    scale = options.scale or ("minmax" if options.metric in SCALED else "none")
     if scale != "none" and options.metric == "haversine":
         raise ValueError("--scale would move latitudes and longitudes; drop it")
     missing = "error" if how.definition.takes_nan else "median"

@@ -101,19 +101,19 @@ def _prepare(options: Namespace) -> Predictions:
             option = ("-" if len(given[0]) == 1 else "--") + given[0].replace("_", "-")
             raise ValueError(f"{options.file} is fitted already; give {option} to knnfast fit")
         predictor, source = load(options.file, options)
-        known, metric, is_regression = (
+        known, how, is_regression = (
             predictor.data,
-            predictor.how.metric,
+            predictor.how,
             predictor.classes is None,
         )
     else:
         settings = Settings.from_options(options)
-        dataset, source = read_training(options.file, options)
-        known, metric, is_regression = dataset.data, options.metric, options.regress
+        dataset, source = read_training(options.file, options, settings.how)
+        known, how, is_regression = dataset.data, settings.how, options.regress
     if options.probabilities and is_regression:
         raise ValueError("--probabilities is for classes, and a regression has none")
     new = match_roles(source.roles, read_table(options.new, options), labelled=False)
-    queries, _, notes = read_like(new, source, known, metric, options)
+    queries, _, notes = read_like(new, source, known, options, how)
     if not is_fitted:
         predictor, source = fit(dataset, source, settings)
     tell([describe(new.table)] * bool(new.table.skipped) + notes)

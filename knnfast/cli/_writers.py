@@ -16,11 +16,16 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 
-from knnfast.cli._output import FOREIGN_ENDINGS
 from knnfast.cli._reading.spelling import is_number
 
 FORMULA_STARTS = frozenset("=+-@\t\r")
-ONLY_READ = ("xls", "xlsm", "xlsb", "ods", "arff", "libsvm", "svm", "zip")
+# Any other ending, such as .txt or .out, promises no format and gets CSV.
+OTHER_FORMATS = (
+    "xls xlsm xlsb ods numbers json jsonl ndjson geojson xml html htm yaml yml toml md tex "
+    "arrow feather ipc orc avro npy npz pkl pickle joblib pt h5 hdf hdf5 nc zarr mat "
+    "arff libsvm svm sav dta sas7bdat xpt rds rda rdata db sqlite sqlite3 duckdb sql dbf "
+    "gz tgz bz2 xz lzma lz4 zst br zip 7z rar tar pdf doc docx odt rtf png svg jpg jpeg"
+)
 PACKERS: dict[str, Callable[[Any], Any]] = {
     "gz": lambda file: gzip.GzipFile("", "wb", 6, file, mtime=0),
     "bz2": partial(bz2.open, mode="wb"),
@@ -40,7 +45,7 @@ def writer_for(path: Path) -> Writer:
     if pack := PACKERS.get(ending):
         ending = Path(path.stem).suffix[1:].lower()
     binary = dict.fromkeys(("parquet", "parq", "pq"), _write_parquet) | {"xlsx": _write_workbook}
-    if ending in (*FOREIGN_ENDINGS, *ONLY_READ, *PACKERS, "zst") or (pack and ending in binary):
+    if ending in OTHER_FORMATS.split() or (pack and ending in binary):
         raise ValueError(
             f"{path}: knnfast does not write such files; use .xlsx, .parquet, or .csv or .tsv with "
             "or without .gz, .bz2 or .xz"

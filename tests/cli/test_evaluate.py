@@ -69,6 +69,15 @@ def test_report(knnfast, save):
         ("--metric manhattan", {"metric": "manhattan"}),
         ("--metric cosine", {"metric": "cosine", "scale": None}),
         ("-p 0.5", {"p": 0.5}),
+        ("--metric-param w=1,9,0", {"metric_params": {"w": [1, 9, 0]}}),
+        (
+            "--metric mahalanobis --metric-param VI=[[0,0,0],[0,2,1],[0,1,2]]",
+            {
+                "metric": "mahalanobis",
+                "metric_params": {"VI": [[0, 0, 0], [0, 2, 1], [0, 1, 2]]},
+                "scale": None,
+            },
+        ),
         ("--weights distance", {"weights": "distance"}),
         ("--balanced", {"class_weight": "balanced"}),
     ],
@@ -172,6 +181,7 @@ def test_notes(knnfast, save):
     counting, alike = knnfast.json("evaluate t.csv")["notes"]
     assert counting.startswith("column 1 is left out: it counts the rows")
     assert "'Cat' and 'cat' look alike" in alike
+    assert knnfast.err == f"knnfast: warning: {alike}\n"
 
 
 def test_terminal_codes_in_a_label_are_escaped(knnfast, save):
@@ -190,6 +200,8 @@ def test_terminal_codes_in_a_label_are_escaped(knnfast, save):
         ("--label kind --ignore 4", "the label cannot be ignored"),
         ("--label 1", "look continuous"),
         ("--features 1,kind", "the label cannot be a feature too"),
+        ("--metric-param w=1,2", "--metric-param: w must have shape (3,)"),
+        ('--metric-param w="a"', "--metric-param: w must hold real numbers"),
         ("--scoring squared_error", "--scoring must be error or balanced_error"),
         ("--metric-param VI=1", "--metric-param VI is unknown"),
         ("--regress", "line 2, column 4 (kind): 'big dog' is not a number"),

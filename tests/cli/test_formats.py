@@ -103,7 +103,12 @@ def test_damage_is_named(knnfast, name):
 
 @pytest.mark.parametrize(
     ("name", "content"),
-    [("t", b"%PDF-1.4"), ("t", b'[{"a": 1}]'), ("t.sav", b"$FL2"), ("t.csv", b"\xfe\x01\0\0\0\0")],
+    [
+        ("t", b"%PDF-1.4"),
+        ("t", b'[{"a": 1}]'),
+        ("t.sav", b"$FL2\xff\2"),
+        ("t.csv", b"\xfe\x01\0\0\0\0"),
+    ],
 )
 def test_unsupported_format_is_named(knnfast, name, content):
     Path(name).write_bytes(content)
@@ -163,7 +168,8 @@ def test_text_stays_text_in_a_workbook(knnfast, save):
     save("t.csv", "x,kind\n-1,=1+1\n5,b\n")
     save("new.csv", "x,=note,code,markup\n-1.5,{=A1},007,<r><f>1</f></r>\n")
     knnfast.text("predict t.csv new.csv -k 1 -o out.xlsx")
-    assert CalamineWorkbook.from_path("out.xlsx").get_sheet_by_index(0).to_python() == [
+    book = CalamineWorkbook.from_path("out.xlsx")
+    assert book.get_sheet_by_index(0, load_merged_cells=False).to_python() == [
         ["x", "=note", "code", "markup", "prediction", "vote_share"],
         [-1.5, "{=A1}", "007", "<r><f>1</f></r>", "=1+1", 1],
     ]
@@ -203,6 +209,14 @@ def test_python_and_the_command_share_models(knnfast):
     first = knnfast.rows("predict python.npz new.csv --explain")[0]
     born = dt.datetime.fromisoformat(first["neighbor_born"]).date()
     assert born == ROWS[int(first["neighbor_line"]) - 1][2]
+
+
+def test_a_model_keeps_the_parameters_of_its_metric(knnfast, save):
+    save("t.csv", "10,179,east\n10,170,west\n")
+    save("new.csv", "10,-179\n")
+    knnfast.text("fit t.csv -o m.npz -k 1 --metric haversine --degrees --metric-param radius=6371")
+    [row] = knnfast.rows("predict m.npz new.csv --explain")
+    assert (row["prediction"], round(float(row["neighbor_distance"]))) == ("east", 219)
 
 
 def test_misuse_of_a_model(knnfast):

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from knnfast.cli._arguments import parse
 from knnfast.cli._dataset import read_training
+from knnfast.learn._neighbors import Searching
 from tests.cli.tables import HEADER, arrays, join, pets
 
 ROWS = pets()
@@ -19,7 +20,7 @@ CLEAN = join(ROWS)
 
 def assert_reads_as(rows, path, *more):
     options = parse(["evaluate", str(path), *more])
-    dataset, _ = read_training(options.file, options)
+    dataset, _ = read_training(options.file, options, Searching())
     points, labels = arrays(rows)
     np.testing.assert_array_equal(dataset.data.values, points)
     assert [dataset.classes[code] for code in dataset.targets] == labels.tolist()
@@ -255,7 +256,7 @@ def test_any_text_is_read_or_refused_by_name(tmp_path_factory, pieces):
     path.write_bytes("".join(pieces).encode())
     options = parse(["evaluate", str(path)])
     try:
-        dataset, source = read_training(path, options)
+        dataset, source = read_training(path, options, Searching())
         outcome = len(dataset.data) == len(source.roles.table) > 0
     except ValueError as error:
         outcome = str(error).startswith(str(path))

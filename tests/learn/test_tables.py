@@ -213,3 +213,30 @@ def test_many_categories_take_little_memory():
 def test_bad_input(column, queries, options, message):
     with pytest.raises(ValueError, match=message):
         learn.find_neighbors(pd.DataFrame({"x": column, "c": "a"}), queries, 1, **options)
+
+
+def test_metric_parameters_reach_every_search():
+    data, options = np.random.default_rng(0).random((150, 3)), {"metric_params": {"w": [1, 4, 0]}}
+    weighed = data * [1, 2, 0]
+    for call in knnfast.edit, knnfast.condense:
+        np.testing.assert_array_equal(call(data, LABELS, **options), call(weighed, LABELS))
+    assert knnfast.classify(data, LABELS, None, **options).tolist() == reference.classify(
+        data, LABELS, None, **options
+    )
+    np.testing.assert_equal(
+        knnfast.choose_k(data, LABELS, [1, 5], 3, **options),
+        knnfast.choose_k(weighed, LABELS, [1, 5], 3),
+    )
+
+
+def test_nan_euclidean_keeps_the_holes():
+    data, options = [[0, 0], [10, np.nan], [np.nan, 4], [5, 2]], {"metric": "nan_euclidean"}
+    scaled = knnfast.knn(np.divide(data, [10, 4]), None, 2, **options)
+    np.testing.assert_equal(learn.find_neighbors(data, None, 2, scale="minmax", **options), scaled)
+    with pytest.raises(ValueError, match="in common with fewer than 3 rows"):
+        learn.find_neighbors(data, None, 3, **options)
+
+
+def test_negative_distances_cannot_weigh():
+    with pytest.raises(ValueError, match="distances below 0"):
+        knnfast.regress([[1], [2]], [1, 2], [[1]], 1, metric="inner_product", weights="distance")

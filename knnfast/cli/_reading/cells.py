@@ -20,23 +20,22 @@ from knnfast.cli._reading.layout import find_layout
 from knnfast.cli._reading.table import Column, Table, TableError, matches, normal_form, to_numpy
 from knnfast.learn._types import Integers
 
-SAMPLE_LINES, FEWEST_SAMPLE_LINES, SAMPLE_CHARACTERS = 200, 20, 30_000
+SAMPLE_LINES, FEWEST_LINES, SAMPLE_CHARACTERS = 200, 20, 30_000
 LARGEST_BLOCK = 2**30  # Arrow counts a block's bytes in 32 bits
 TOTALS = r"(?i)^(grand )?(totals?|sum|summe|gesamt):?$"
 Body = tuple[list[Any], Integers]  # the columns' cells, and each row's line
 
 
 def read_delimited(path: Path, text: str, options: Namespace) -> Table:
-    skip, sample, n_filled = min(options.skip or 0, len(text)), "", 0
-    for line in islice(split_lines(text), skip, None):
-        sample, n_filled = sample + line, n_filled + bool(line.strip(",;\t \n"))
-        if n_filled >= (SAMPLE_LINES if len(sample) < SAMPLE_CHARACTERS else FEWEST_SAMPLE_LINES):
-            break
+    skip = min(options.skip or 0, len(text))
+    sample = _sample(islice(split_lines(text), skip, None))
     dialect = find_dialect(sample, options.sep)
     titles, header, data = _parts(path, list(dialect.rows(sample, skip + 1)), options)
     width, first = usual_width(data), data[0].line
-    if header and len(header.cells) == width - 1 and (dialect.gap or sample[0] == '"'):
-        header.cells[:0] = [""] * (len({row.cells[0] for row in data}) == len(data))  # as R writes
+    is_like_r = dialect.separator == "\t" or sample[0] == '"'  # which omits the row names' name
+    names = {row.cells[0] for row in data if not re.match(r"-?\d*\.\d", row.cells[0])}
+    if header and len(header.cells) == width - 1 and is_like_r and len(names) == len(data):
+        header.cells.insert(0, "")
     text = text[sum(map(len, islice(split_lines(text), first - 1))) :].rstrip("\n ")
     body = None
     with suppress(pa.ArrowInvalid):  # a ragged row
@@ -45,6 +44,15 @@ def read_delimited(path: Path, text: str, options: Namespace) -> Table:
             body = cells, first + np.arange(len(cells[0]))
     body = body or regular(path, dialect.rows(text, first), data, dialect)
     return _table(path, body, titles, header, f"separated by {dialect.name}")
+
+
+def _sample(lines: Iterable[str]) -> str:
+    sample, n_filled = io.StringIO(), 0
+    for line in lines:
+        n_filled += sample.write(line) and bool(line.strip(",;\t \n"))
+        if n_filled >= (SAMPLE_LINES if sample.tell() < SAMPLE_CHARACTERS else FEWEST_LINES):
+            break
+    return sample.getvalue()
 
 
 def read_sheet(path: Path, rows: Iterable[Row], form: str, options: Namespace) -> Table:
@@ -64,9 +72,7 @@ def _table(path: Path, body: Body, titles: list[Row], header: Row | None, form: 
     is_filled = np.array([to_numpy(pc.binary_length(column)) > 0 for column in cells])
     names, width = [*map(normal_form, header.cells if header else [])], len(cells)
     if header and (any(names[width:]) or is_filled[len(names) :].any()):
-        problem = (
-            f"this header has {len(names)} cells, but the rows from line {lines[0]} have {width}"
-        )
+        problem = f"this header has {len(names)} cells, but the rows below it have {width}"
         advice = f"mend it, pass --sep, or pass --skip {header.line} if it is a title"
         raise TableError(path, f"{problem}; {advice}", header.line, min(len(names), width) + 1)
     named = zip(range(1, width + 1), names + [""] * width, cells, strict=False)
@@ -74,11 +80,8 @@ def _table(path: Path, body: Body, titles: list[Row], header: Row | None, form: 
     skipped = [f"title skipped up to line {row.line}" for row in titles[-1:]]
     rows = np.flatnonzero(is_filled.any(axis=0))
     opener = cells[is_filled[:, rows[-1]].argmax()]
-    if (
-        len(rows) > 1
-        and re.match(TOTALS, opener[rows[-1]].as_py())
-        and matches(opener, TOTALS).sum() == 1
-    ):
+    is_totals = len(rows) > 1 and re.match(TOTALS, opener[rows[-1]].as_py())
+    if is_totals and matches(opener, TOTALS).sum() == 1:
         skipped, rows = [*skipped, f"totals skipped on line {lines[rows[-1]]}"], rows[:-1]
     table = Table(path, columns, lines, form, width, header.line if header else None, skipped)
     return table if len(rows) == len(table) else table.take(rows)
@@ -95,10 +98,8 @@ def split(text: str, separator: str, width: int) -> list[Any]:
 
 def regular(path: Path, rows: Iterable[Row], sample: list[Row], by: Dialect | None = None) -> Body:
     """Take rows that differ from the ``sample`` only by empty cells at their end."""
-    width, lines = usual_width(sample), []
-    needed = max(
-        n + 1 for row in sample for n, cell in enumerate(row.cells[:width]) if cell or not n
-    )
+    width, lines = usual_width(sample), list[int]()
+    needed = max((n + 1 for n in range(width) if any(row.cell(n) for row in sample)), default=0)
     writer = csv.writer(text := io.StringIO(), quoting=csv.QUOTE_ALL)
     for line, cells in rows:
         for place, cell in enumerate(cells if by and "\n" in "".join(cells) else ()):
@@ -109,9 +110,7 @@ def regular(path: Path, rows: Iterable[Row], sample: list[Row], by: Dialect | No
             advice = "quote a cell that holds the separator, or pass --sep"
             if len(cells) < width:
                 advice = "complete or remove it" + f", or pass --skip {line}" * (not lines)
-            problem = (
-                f"split at {by.name}, the rows have {width} cells but this one has {len(cells)}"
-            )
+            problem = f"split at {by.name}, rows have {width} cells but this one has {len(cells)}"
             raise TableError(path, f"{problem}; {advice}", line, min(len(cells), width) + 1)
         writer.writerow((cells + [""] * width)[:width])
         lines.append(line)

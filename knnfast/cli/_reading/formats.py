@@ -17,7 +17,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from knnfast.cli._output import FOREIGN_ENDINGS
 from knnfast.cli._reading.cells import read_delimited, read_sheet, regular
 from knnfast.cli._reading.dialect import Dialect, Row
 from knnfast.cli._reading.table import Column, Table, TableError, normal_form
@@ -29,11 +28,10 @@ PACKINGS: dict[bytes, tuple[str, Callable[[Any], Any]]] = {
     b"\xfd7zXZ": ("xz", lzma.open),
     b"\x28\xb5\x2f\xfd": ("zst", lambda file: pa.CompressedInputStream(file, "zstd")),
 }
-ZIP, OLD_EXCEL, PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
+ZIP, OLD_EXCEL, PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1\x15"
 BINARY_ENDINGS = ("gz", "bz2", "xz", "zst", "zip", "parquet", "xlsx", "xlsm", "xlsb", "ods")
-FOREIGN = (
-    rb"%PDF|\x89|\x93NUMPY|\x80[\2-\5]|ARROW1|SQLite f|7z\xbc|Rar!|\s*(\[\s*[{[]|\{\s*\"|<[?!h])"
-)
+FOREIGN = rb"%PDF|\x89PNG|\x89HDF|ARROW1|SQLite f|\s*(\[\s*[{[]|\{\s*\"|<[?!]|<html)"
+LIBSVM = r"(\s|#.*\n|[-+.\d]+ *\n)*+[-+.\de]+([ \t]+(qid|\d+):[-+.\deE]+)+\s*?(#|\n|$)"
 READ = "knnfast reads CSV and the like, workbooks, Parquet, ARFF and LIBSVM"
 
 
@@ -51,21 +49,20 @@ def read_table(path: Path, options: Namespace) -> Table:
         with _reading(path, "zip or workbook"), zipfile.ZipFile(io.BytesIO(content)) as archive:
             _check_size(path, sum(each.file_size for each in archive.infolist()))
             files = [name for name in archive.namelist() if not re.search("/$|^__MACOSX", name)]
-            if len(files) == 1 and ending not in FOREIGN_ENDINGS:
+            if len(files) == 1:
                 content = archive.read(files[0])
-            elif not {"[Content_Types].xml", "content.xml"} & set(files):
+            elif not any(re.match(r"xl/|content\.xml", name) for name in files):
                 raise TableError(path, f"this archive is not one table; {READ}")
     if content.startswith((ZIP, OLD_EXCEL)):
         return _read_workbook(path, content, options)
     if content.startswith(PARQUET):
         return _read_parquet(path, content)
-    text = _decode(path, content, options.encoding, ending in FOREIGN_ENDINGS)
+    text = _decode(path, content, options.encoding)
     if re.match(r"(?i)(\s|%.*\n)*+@relation", text):
         return _read_arff(path, text)
-    is_libsvm = re.match(
-        r"(\s|#.*\n|[-+.\d]+ *\n)*+[-+.\de]+( +(qid|\d+):[-+.\deE]+)+ *(#|\n|$)", text
-    )
-    return _read_libsvm(path, text) if is_libsvm else read_delimited(path, text, options)
+    if re.match(LIBSVM, text):
+        return _read_libsvm(path, text)
+    return read_delimited(path, text, options)
 
 
 @contextmanager
@@ -84,8 +81,8 @@ def _check_size(path: Path, n_bytes: int, n_cells: int = 0) -> None:
         raise TableError(path, f"this unpacks to more than the limit of {limit}; use a part of it")
 
 
-def _decode(path: Path, content: bytes, encoding: str, is_named_foreign: bool) -> str:
-    if is_named_foreign or re.match(FOREIGN, content):
+def _decode(path: Path, content: bytes, encoding: str) -> str:
+    if re.match(FOREIGN, content):
         raise TableError(path, f"this format is not supported; {READ}")
     try:
         return io.TextIOWrapper(io.BytesIO(content), encoding).read().removeprefix("\ufeff")
@@ -111,7 +108,7 @@ def _read_workbook(path: Path, content: bytes, options: Namespace) -> Table:
             names = [name for _, name in every if name.casefold() == options.sheet.casefold()]
             if not (names := names or [name for n, name in every if str(n) == options.sheet]):
                 raise TableError(path, f"--sheet must be one of: {', '.join(book.sheet_names)}")
-        sheets = map(book.get_sheet_by_name, names)
+        sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
         sheet = next(s for s in sheets if min(s.height, s.width) > 1 or s.name == names[-1])
         values = sheet.to_python(skip_empty_area=False)
     rows = (Row(line, [*map(_as_typed, row)]) for line, row in enumerate(values, 1))
@@ -135,29 +132,26 @@ def _read_parquet(path: Path, content: bytes) -> Table:
         table = file.read()
     index = (table.schema.pandas_metadata or {}).get("index_columns", [])  # which is stored last
     columns: list[Column] = []
-    for field, values in sorted(
-        zip(table.schema, table, strict=True), key=lambda c: c[0].name not in index
-    ):
-        if pa.types.is_nested(field.type):
-            raise TableError(path, f"column {field.name!r} holds lists; give each value a column")
-        cells = pc.utf8_trim_whitespace(values.cast(pa.string()).fill_null("")).combine_chunks()
-        name = "" if field.name.startswith("__index_level_") else normal_form(field.name.strip())
-        columns.append(Column(len(columns) + 1, name, pa.chunked_array([cells])))
-    if not len(table):
-        raise TableError(path, "there are no rows")
+    for place in sorted(range(table.num_columns), key=lambda n: table.field(n).name not in index):
+        name, values = table.field(place).name, table[place]
+        if pa.types.is_nested(values.type) or not len(values):
+            raise TableError(path, f"column {name!r} holds lists, or has no rows")
+        with _reading(path, "Parquet"):
+            cells = pc.utf8_trim_whitespace(values.cast(pa.string()))
+        name = "" if name.startswith("__index_level_") else normal_form(name.strip())
+        cells = cells.fill_null("") if cells.null_count else cells
+        columns.append(Column(len(columns) + 1, name, cells))
     return Table(path, columns, np.arange(1, len(table) + 1), "Parquet", len(columns))
 
 
 def _read_arff(path: Path, text: str) -> Table:
-    head, *rest = re.split(r"(?im)^\s*?@data\b", re.sub(r"(?m)^ *%.*", "", text), maxsplit=1)
-    named = re.findall(r"""(?im)^\s*@attribute\s+(?:'(.*?)'|"(.*?)"|([^\s{]+))\s*(\{?)""", head)
-    if not (named and rest and rest[0].strip()) or rest[0].lstrip()[0] == "{":
-        raise TableError(
-            path, "this ARFF file has no attributes or no rows, or its rows are sparse"
-        )
+    head, *rest = re.split(r"(?im)^ *@data\b", re.sub(r"(?m)^ *%.*", "", text), maxsplit=1)
+    named = re.findall(r"""(?im)^[ \t]*@attribute\s+(?:'(.*?)'|"(.*?)"|([^\s{]+))\s*(\{?)""", head)
+    if not (named and rest and re.match(r"\s*[^\s{]", rest[0])):
+        raise TableError(path, "this ARFF file lacks attributes or rows, or its rows are sparse")
     commas, mark = Dialect("commas", ","), '"' if re.search(r'(?m)(^|,) *"', rest[0]) else "'"
-    line = text.count("\n", 0, re.search(r"(?im)^ *@data|\Z", text).start()) + 1  # type: ignore[union-attr]
-    rows = commas.rows(rest[0], line, quotechar=mark, escapechar="\\", skipinitialspace=True)
+    quoting = {"quotechar": mark, "escapechar": "\\", "skipinitialspace": True}
+    rows = commas.rows(rest[0], head.count("\n") + 1, **quoting)
     cells, lines = regular(path, rows, [Row(0, ["?"] * len(named))], commas)
     columns = [Column(n + 1, "".join(a[:3]), cells[n], bool(a[3])) for n, a in enumerate(named)]
     return Table(path, columns, lines, "ARFF", len(columns))

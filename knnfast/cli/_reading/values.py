@@ -28,9 +28,10 @@ def read_numbers(
     ``usual`` mark, that of the training file, put this in doubt.
     """
     texts = [each.cells if each.plain is not None else _bare(each.cells) for each in columns]
-    if not columns or (decimal := decimal or _evident_mark(table, texts, usual)) == ".":
+    if not columns or (decimal := decimal or _evident_mark(table, texts, usual)):
         with suppress(pa.ArrowInvalid):  # plain numbers need no slow matching of patterns
-            return [_convert(table, *each, True) for each in zip(columns, texts, strict=True)], "."
+            pairs = zip(columns, texts if decimal == "." else map(_with_point, texts), strict=True)
+            return [_convert(table, *pair) for pair in pairs], decimal or usual
     patterns = {mark: f"^{number_pattern(mark)}$|^(?i:nan)$" for mark in decimal or OTHER_MARK}
     fits = {mark: np.array([matches(each, patterns[mark]) for each in texts]) for mark in patterns}
     mark = max(fits, key=lambda mark: (fits[mark].sum(), mark == usual))
@@ -43,11 +44,13 @@ def read_numbers(
     changes = (f"[{OTHER_MARK[mark]}{spelling.GROUPING}]", ""), (",", "."), (spelling.MINUS, "-")
     for old, new in changes:
         texts = [pc.replace_substring_regex(cells, old, new) for cells in texts]
-    return [_convert(table, *each, False) for each in zip(columns, texts, strict=True)], mark
+    return [_convert(table, *pair) for pair in zip(columns, texts, strict=True)], mark
 
 
 def _bare(cells: Any) -> Any:
     """Spell holes as NaN, drop the column's one currency or percent sign, and move minus signs."""
+    if not matches(cells, r"[^-+.,\deE]|^[-.]*$|-$").any():
+        return cells
     cells = pc.replace_substring_regex(cells, NO_NUMBER, "nan")
     if unit := re.search(UNIT, "".join(cells[:1000].to_pylist())):
         cells = pc.replace_substring_regex(cells, rf"\s?[{unit[0]}] ?", "")
@@ -63,26 +66,25 @@ def _evident_mark(table: Table, texts: list[Any], usual: str) -> str | None:
     # 1.200 may have thousands if it stands beside 950, in a file that could have decimal commas.
     may_have_commas = table.form.startswith("separated") and table.form != "separated by commas"
     uneven = (matches(each, r"\.").any() and matches(each, r"^[^.nN]*$").any() for each in texts)
-    has_comma = any("," in cell for cell in tops)
-    is_text = may_have_commas or table.form.startswith("separated")
-    return (
-        None
-        if has_comma or (is_text and usual != ".") or (may_have_commas and any(uneven))
-        else "."
-    )
+    has_doubt = table.form.startswith("separated") and usual != "."
+    has_doubt = has_doubt or any("," in cell for cell in tops) or (may_have_commas and any(uneven))
+    return None if has_doubt else "."
 
 
-def _convert(table: Table, column: Column, texts: Any, may_be_plain: bool) -> Floats:
-    is_plain = may_be_plain and column.plain is not None
-    numbers: Floats = column.plain if is_plain else to_numpy(texts.cast(pa.float64()))  # type: ignore[assignment]
+def _with_point(cells: Any) -> Any:
+    """Make a decimal comma a point, and spoil any number that had a point already."""
+    return pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
+
+
+def _convert(table: Table, column: Column, texts: Any) -> Floats:
+    known = column.plain if texts is column.cells else None
+    numbers: Floats = to_numpy(texts.cast(pa.float64())) if known is None else known
     for row in np.flatnonzero(np.abs(numbers) > LARGEST_SAFE_INTEGER).tolist():
         if np.isinf(numbers[row]):
             raise _bad_cell(table, row, column, "is not a finite number; mend or remove it")
         text = texts[row].as_py()
         if re.fullmatch(r"[-+]?\d+(\.0*)?", text) and Decimal(text) != Decimal(numbers[row]):
-            advice = (
-                f"subtract an offset, round it, or pass --ignore {column.number} if it is an id"
-            )
+            advice = f"subtract an offset, or pass --ignore {column.number} if it is an id"
             raise _bad_cell(table, row, column, f"has more digits than float64 holds; {advice}")
     return numbers
 
@@ -105,9 +107,8 @@ def read_times(table: Table, column: Column, order: str | None) -> Floats:
     """Seconds since 1970. Only a day past the 12th shows the ``order`` of days and months."""
     cells, places = column.distinct[0].to_pylist(), column.distinct[1]
     pairs = [re.match(r"(\d\d?)[-/.](\d\d?)[-/.]", cell) for cell in cells]
-    telling = {
-        n: (int(m[1]), int(m[2])) for n, m in enumerate(pairs) if m and int(m[1]) != int(m[2])
-    }
+    numbers = ((n, (int(pair[1]), int(pair[2]))) for n, pair in enumerate(pairs) if pair)
+    telling = {n: pair for n, pair in numbers if pair[0] != pair[1]}
     shown = ("dmy" if a > 12 else "mdy" for a, b in telling.values() if max(a, b) > 12)
     order, times = order or next(shown, None), np.full(len(cells), np.nan)
     for n in np.flatnonzero(~matches(column.distinct[0], NO_NUMBER)).tolist():

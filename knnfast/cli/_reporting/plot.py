@@ -125,7 +125,8 @@ def _draw_regions(axes: Axes, evaluation: Evaluation, summary: Summary) -> None:
     margin = np.where(high > low, 0.04 * (high - low), 0.5)
     low, high = low - margin, high + margin
     if trained.settings.how.metric == "haversine":
-        low[0], high[0] = np.clip([low[0], high[0]], -np.pi / 2, np.pi / 2)
+        pole = 90 if (summary["metric_params"] or {}).get("degrees") else np.pi / 2
+        low[0], high[0] = np.clip([low[0], high[0]], -pole, pole)
     grid = np.stack(np.meshgrid(*np.linspace(low, high, GRID_SIDE).T), axis=-1).reshape(-1, 2)
     regions = trained.predict(grid)
 
