@@ -23,13 +23,15 @@ WORKLOADS = {"LiDAR 519k": lidar, "uniform 1.3M x 3": lambda: uniform(1_280_000,
 
 def tiled(points):
     strips = np.array_split(points[points[:, 0].argsort()], STRIPS)
-    return np.concatenate([strip[strip[:, 1].argsort()] for strip in strips])
+    ordered = (strip[strip[:, 1].argsort()] for strip in strips)
+    return [tile for strip in ordered for tile in np.array_split(strip, TILES // STRIPS)]
 
 
 @lineup(WORKLOADS, [OURS, f"{OURS}, one index"])
 def test_tiles(race, workload, contender):
-    points = tiled(WORKLOADS[workload]())
-    tiles = da.from_array(points, (-(-len(points) // TILES), -1), name=False)
+    parts = tiled(WORKLOADS[workload]())
+    points = np.concatenate(parts)
+    tiles = da.from_array(points, (tuple(map(len, parts)), -1), name=False)
     if contender == OURS:
         race(lambda: dask.compute(*lazy_knn(tiles, k=K), scheduler="synchronous")[1])
     else:

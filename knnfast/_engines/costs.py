@@ -51,6 +51,7 @@ COST_OF_THE_REMOVED = 0.25
 # A column that this share of sparse rows have is quicker to add whole than row by row, if it is
 # held as bytes, and as floats.
 COMMON_SHARE, FLOATS_SHARE = 1 / 32, 1 / 20
+LEAST_SPARSE_DIMS = 64  # narrower rows that are mostly zeros fill few dimensions, and suit a tree
 # A dense array is not looked at for zeros if it is smaller, or a glance shows it far fuller.
 VALUES_WORTH_SPARSE, MOST_FILLED_SHARE = 2**20, 0.1
 
@@ -89,6 +90,8 @@ def seconds_to_merge(entries: float) -> float:
 def sparse_is_faster(rows: int, shares: NDArray[np.floating], queries: float) -> bool:
     """Whether to search a dense array as sparse rows, whose values are first picked out."""
     dims, queries = len(shares), min(queries, 1e6)
+    if dims < LEAST_SPARSE_DIMS:
+        return False
     to_pick = 3e-10 * dims + 1e-8 * float(shares.sum())
     sparse = (rows + queries) * to_pick + queries * sparse_seconds_a_query(rows, shares)
     dense = seconds_to_code(rows, dims) + queries * scan_seconds_a_query(rows, dims, True, queries)

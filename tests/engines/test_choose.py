@@ -36,6 +36,7 @@ def flat(rows, filled, dims):
         (lambda: noise(100_000, 10), {"metric": "chebyshev"}, "kd_tree"),
         (lambda: flat(100_000, 2, 16), {}, "kd_tree"),
         (lambda: noise(800, 64).repeat(25, axis=0) + 0.02 * noise(20_000, 64), {}, "brute"),
+        (lambda: noise(140_000, 8).clip(1.5) - 1.5, {}, "kd_tree"),
         (lambda: flat(20_000, 3, 50), {"p": 3}, "kd_tree"),
         (lambda: noise(5000, 2) / 10, {"metric": "haversine"}, "kd_tree"),
     ],
