@@ -117,14 +117,14 @@ def _link_from(groups: Components, engine: Engine, search: Search, chosen: Flags
 
 def _count(engine: Engine, search: Search, chosen: Flags, among: Flags | None) -> Counts:
     """For each chosen row, how many of some others are within the radius."""
-    if not (count := np.count_nonzero(chosen)):
+    if not (count := int(np.count_nonzero(chosen))):
         return np.empty(0, np.intp)
     queries = engine.points() if count == len(engine) else engine.points(chosen)
     search = search._replace(queries=queries, mask=None)
     if among is not None:
         points = engine.points(among)
         engine = build_engine(points, search.metric, workers=search.workers, queries=count)
-    return hits.count([Part(engine)], search, int(count))
+    return hits.count([Part(engine)], search, count)
 
 
 def _cores(

@@ -37,7 +37,7 @@ def labels_and_probabilities(
     else:
         with np.errstate(invalid="ignore", over="ignore"):
             lives = densities - np.append(0.0, densities[~is_point])[parents]
-            stabilities = np.bincount(parents, lives * sizes)
+            stabilities = np.bincount(parents, lives * sizes).astype(np.float64)
         is_fit = _outlast_their_parts(
             stabilities, above, sizes[~is_point] > (max_cluster_size or count)
         )

@@ -4,11 +4,13 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from knnfast.reference._distance import OneOrMany, Params, PointsLike, Space, reportable
+from knnfast.reference._distance import OneOrMany, Params, PointLike, PointsLike, Space, reportable
 from knnfast.reference._search import Mask, hits_within, pairs, ranked_hits
 
 
-def components(data: PointsLike, r: float, *, mask: Mask = None, **space: Any) -> list[int]:
+def components(
+    data: Sequence[PointLike], r: float, *, mask: Mask = None, **space: Any
+) -> list[int]:
     """Label the groups that links of at most ``r`` make, in the order of their lowest rows.
 
     A hidden row has -1. The other options are those of `pairs`.
@@ -54,12 +56,12 @@ def dbscan(
     """
     rankings = ranked_hits(Space(metric, p, boxsize, metric_params), data, None, None)
     around = [[row for _, row in hits] for hits in hits_within(rankings, eps)]
-    weights = [1.0] * len(data) if sample_weight is None else sample_weight
+    weights = [1.0] * len(rankings) if sample_weight is None else sample_weight
     is_core = [
         math.fsum(weights[row] for row in [own, *rows]) >= min_samples
         for own, rows in enumerate(around)
     ]
-    cores, labels = [row for row in range(len(data)) if is_core[row]], [-1] * len(data)
+    cores, labels = [row for row in range(len(rankings)) if is_core[row]], [-1] * len(rankings)
     for first in cores:
         cluster, waiting = max(labels) + 1, [first]
         while waiting:
@@ -97,6 +99,6 @@ def spanning_tree(
         for distance, j in hits
         if i < j and (mask is None or mask[i])
     ]
-    lowest = list(range(len(data)))
+    lowest = list(range(len(rankings)))
     taken = [(length, i, j) for length, i, j in sorted(edges) if merge(lowest, i, j)]
     return [[i, j] for _, i, j in taken], reportable([length for length, _, _ in taken])
