@@ -1,13 +1,13 @@
 """Distances between every pair of rows."""
 
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from knnfast._base.checks import CHANGED, VALUES_A_PASS, Points, as_points, is_ready
+from knnfast._base.formulas import fill_by_formula
 from knnfast._base.memory import require_memory
 from knnfast._base.metrics import check_domain, placed_for_reading, resolve_metric
 from knnfast._base.names import column_names, matched_pair
@@ -72,10 +72,15 @@ def cdist(
     """
     if workers is not None:
         check_workers(workers)
-    if not params:  # which need the number of columns
-        resolved = resolve_metric(metric, p)
+    # Parameters need the number of columns.
+    if not params or (type(a) is type(b) is np.ndarray and b.ndim == 2):
+        resolved = resolve_metric(metric, p, b.shape[1] if params else 0, None, params or None)
         if out is None and (distances := small_table(resolved, a, b)) is not None:
             return _finite(distances) if resolved.p < 1 else distances
+        formula = resolved.definition.own_formula
+        if formula and out is None and (distances := formula.small_table(a, b)) is not None:
+            return distances
+        params = {}
 
     if type(a) is not np.ndarray:
         a, b = matched_pair(a, b)
@@ -101,14 +106,13 @@ def cdist(
         )
         fill_sparse_table(out, a, b, resolved, workers)
         return out
-    if not (m and n) or resolved.definition.check or resolved.definition.fill:
+    definition = resolved.definition
+    if not (m and n) or definition.fill or (definition.check and not definition.own_formula):
         _check_values(a, b, resolved)
     if not (m and n):
         return out
-    if fill := resolved.definition.fill:
-        convert = partial(as_points, takes_nan=resolved.definition.takes_nan)
-        a, b = a if is_ready(a) else convert(a, "a"), b if is_ready(b) else convert(b, "b")
-        fill(out, a, b, resolved, workers)
+    if definition.fill:
+        definition.fill(out, _ready(a, "a", resolved), _ready(b, "b", resolved), resolved, workers)
         return out
     try:
         _fill(out, a, b, resolved, workers)
@@ -134,14 +138,21 @@ def _fill(
     metric: Metric,
     workers: int | None,
 ) -> None:
-    table = Table(metric, _ready(a, "a", metric, workers), _ready(b, "b", metric, workers), out)
+    a, b = _ready(a, "a", metric), _ready(b, "b", metric)
+    if formula := metric.definition.own_formula:
+        fill_by_formula(out, a, b, formula, workers)
+        return
+    table = Table(
+        metric, placed_for_reading(a, metric, workers), placed_for_reading(b, metric, workers), out
+    )
     run_chunks(table.fill, table.patches, workers, table.seconds_a_patch)
 
 
 def _copies(matrix: NDArray[Any], name: str, metric: Metric) -> Iterator[Points]:
     step = min(VALUES_A_PASS // matrix.shape[1] + 1, ROWS_A_RECHECK)
     for start in range(0, len(matrix), step):
-        points = as_points(matrix[start : start + step].copy(), name, start)
+        some = matrix[start : start + step].copy()
+        points = as_points(some, name, start, takes_nan=metric.definition.takes_nan)
         check_domain(points, metric, name, start)
         yield points
 
@@ -153,9 +164,9 @@ def _finite(distances: NDArray[np.float64]) -> NDArray[np.float64]:
     return distances
 
 
-def _ready(matrix: NDArray[Any], name: str, metric: Metric, workers: int | None) -> Points:
-    points = matrix if is_ready(matrix) else as_points(matrix, name)
-    return placed_for_reading(points, metric, workers)
+def _ready(matrix: NDArray[Any], name: str, metric: Metric) -> Points:
+    takes_nan = metric.definition.takes_nan
+    return matrix if is_ready(matrix) else as_points(matrix, name, takes_nan=takes_nan)
 
 
 def _check_values(a: NDArray[Any], b: NDArray[Any], metric: Metric) -> None:

@@ -59,7 +59,7 @@ class KNNImputer(impute.KNNImputer):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Keep the rows that will give their values to others."""
-        vars(self).pop("_index", None)
+        self.__dict__.pop("_index", None)
         super().fit(X, y)
         return self
 
@@ -99,7 +99,7 @@ class KNNImputer(impute.KNNImputer):
                 span = slice(start, start + step)
                 found = self._index.knn(queries[span], width)
                 self._fill_from_found(filled[span], gaps[span], found)
-        for column in np.flatnonzero(gaps.any(axis=0)):
+        for column in np.flatnonzero(gaps.any(axis=0)).tolist():
             rows, has_column = np.flatnonzero(gaps[:, column]), ~self._mask_fit_X[:, column]
             k = min(self.n_neighbors, int(np.count_nonzero(has_column)))
             donors = self._index.knn(queries[rows], k, mask=has_column)
@@ -110,7 +110,7 @@ class KNNImputer(impute.KNNImputer):
         """Fill and clear the gaps for which the rows that were found hold enough donors."""
         k, is_found = self.n_neighbors, found.indices != MISSING
         nearest = np.where(is_found, found.indices, 0)
-        for column in np.flatnonzero(gaps.any(axis=0)):
+        for column in np.flatnonzero(gaps.any(axis=0)).tolist():
             rows = np.flatnonzero(gaps[:, column])
             can_give = is_found[rows] & ~self._mask_fit_X[:, column][nearest[rows]]
             ranks = can_give.cumsum(axis=1)

@@ -9,18 +9,17 @@ from numpy.typing import NDArray
 from knnfast._base.checks import Points, refuse_first
 from knnfast._base.threads import run_chunks
 from knnfast._core.base import Metric
-from knnfast._core.formulas import PATCH_SHAPE, Formula, centre_rows
+from knnfast._core.formulas import ADDED_LIMIT, PATCH_SHAPE, Formula, centre_rows
 from knnfast._core.pairwise import Table
 
-LARGEST_ADDED = 1e290  # sums of such values cannot overflow
+NARROW = 8  # a table with fewer columns would leave its vectors mostly empty
 
 
 def check_addable(points: NDArray[Any], name: str, first_row: int) -> None:
-    """A ratio of sums that overflowed could be finite, and wrong."""
     is_wide = points.dtype.kind == "f" and points.itemsize >= 8
-    if is_wide and max(points.max(initial=0), -points.min(initial=0)) > LARGEST_ADDED:
-        fault = f"a value beyond this metric's limit of ±{LARGEST_ADDED:g}"
-        refuse_first(np.abs(points) > LARGEST_ADDED, name, fault, first_row)
+    if is_wide and max(points.max(initial=0), -points.min(initial=0)) > ADDED_LIMIT:
+        fault = f"a value beyond this metric's limit of ±{ADDED_LIMIT:g}"
+        refuse_first(np.abs(points) > ADDED_LIMIT, name, fault, first_row)
 
 
 def formula_of(metric: Metric) -> Formula:
@@ -38,12 +37,15 @@ def seconds_a_pair(formula: Formula, dims: int) -> float:
 
 
 def fill_by_formula(
-    out: NDArray[np.float64], a: Points, b: Points, metric: Metric, workers: int | None
+    out: NDArray[np.float64], a: Points, b: Points, formula: Formula, workers: int | None
 ) -> None:
-    formula, (height, width) = formula_of(metric), PATCH_SHAPE
+    """The values need not be checked: a bad one raises OverflowError too."""
+    if turned := len(b) < min(NARROW, len(a)):
+        a, b = b, a
+    height, width = PATCH_SHAPE
     patches = -(-len(a) // height) * -(-len(b) // width)
     seconds = seconds_a_pair(formula, a.shape[1]) * (min(len(a), height) + 2) * min(len(b), width)
-    run_chunks(partial(formula.fill, a, b, out), patches, workers, seconds)
+    run_chunks(partial(formula.fill, a, b, out, turned), patches, workers, seconds)
 
 
 def centred(points: Points, workers: int | None) -> Points:

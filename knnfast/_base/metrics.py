@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
 from numbers import Real
-from types import MappingProxyType
+from types import MappingProxyType, NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +12,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from knnfast._base.bits import Counting, check_bytes, fill_by_counting
 from knnfast._base.checks import VALUES_A_PASS, Points, as_choice, as_floats, refuse_first
-from knnfast._base.formulas import check_addable, fill_by_formula, fill_centred
+from knnfast._base.formulas import check_addable, fill_centred
 from knnfast._base.parameters import (
+    Frozen,
+    as_frozen,
     as_parameter,
     as_sphere_radius,
     as_switch,
@@ -121,9 +123,7 @@ def _on_sphere(definition: Definition, given: Params, p: float, dims: int) -> De
 
 
 def _by_formula(definition: Definition, formula: Formula, engine: str, **more: Any) -> Definition:
-    return definition._replace(
-        formula=as_given, own_formula=formula, engine=engine, fill=fill_by_formula, **more
-    )
+    return definition._replace(formula=as_given, own_formula=formula, engine=engine, **more)
 
 
 def _scanned(name: str, **more: Any) -> Definition:
@@ -246,7 +246,19 @@ def resolve_metric(
     """The metric for points of ``dims`` columns, which only a search and parameters need."""
     if p is None and boxsize is None and params is None and (name is None or type(name) is str):
         return _metric_named(name, dims)
+    is_plain = (
+        boxsize is None and type(p) in (int, float, NoneType) and type(name) in (str, NoneType)
+    )
+    if is_plain and (frozen := as_frozen(params)):
+        return _metric_with(name, p, dims, frozen)
     return _checked_metric(name, p, dims, boxsize, params)
+
+
+@lru_cache(maxsize=8)
+def _metric_with(name: str | None, p: float | None, dims: int, frozen: Frozen) -> Metric:
+    """Checking parameters and factoring a matrix take longer than a small call."""
+    params = {key: np.frombuffer(data, dtype).reshape(shape) for key, dtype, shape, data in frozen}
+    return _checked_metric(name, p, dims, None, params)
 
 
 @lru_cache

@@ -14,6 +14,7 @@ from knnfast._base.checks import as_numbers
 from knnfast._base.names import Names, column_names, matched
 
 Floats = NDArray[np.float64]
+Frozen = tuple[tuple[str, np.dtype[Any], tuple[int, ...], bytes], ...]
 
 # Within these, weighting a term or a gap cannot hide an overflow or an underflow.
 WEIGHT_LIMIT, SCALE_LIMIT = 1e100, 1e150
@@ -34,6 +35,18 @@ def by_column_name(params: Any, names: Names | None) -> Any:
         if labels and ordered[name] is not values and np.shape(values) == (len(labels),) * 2:
             ordered[name] = np.asarray(ordered[name])[[labels.index(label) for label in names]]
     return ordered
+
+
+def as_frozen(params: object) -> Frozen | None:
+    """Parameters that are all small arrays of numbers, as a key for a cache."""
+    if type(params) is not dict:
+        return None
+    frozen = []
+    for name, values in params.items():
+        if type(values) is not np.ndarray or values.dtype.kind not in "fiu" or values.size > 2**14:
+            return None
+        frozen.append((name, values.dtype, values.shape, values.tobytes()))
+    return tuple(frozen)
 
 
 def as_parameter(values: Any, name: str, shape: tuple[int, ...]) -> Floats:

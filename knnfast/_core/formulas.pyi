@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,11 @@ from knnfast._core.hits import HitList
 
 _Floats = NDArray[np.float64]
 _Rows = NDArray[np.intp]
+_Mask = NDArray[np.bool_] | None
+_Ranking = tuple[_Floats, _Rows]
 
+ADDED_LIMIT: float
+PROXIED_P_LIMIT: float
 GROUP_LIMIT: int
 STRIPE_SIZE: int
 CODED_LENGTH_LIMIT: float
@@ -31,8 +36,15 @@ class Formula:
         factor: _Floats | None = None,
     ) -> None: ...
     def fill(
-        self, a: NDArray[Any], b: NDArray[Any], distances: _Floats, start: int, stop: int
+        self,
+        a: NDArray[Any],
+        b: NDArray[Any],
+        distances: _Floats,
+        turned: bool,
+        start: int,
+        stop: int,
     ) -> None: ...
+    def small_table(self, a: object, b: object) -> _Floats | None: ...
     def search(
         self,
         data: NDArray[Any],
@@ -43,6 +55,16 @@ class Formula:
         start: int,
         stop: int,
     ) -> None: ...
+    def nearest_to_few(
+        self,
+        data: NDArray[Any],
+        codes: Codes | None,
+        metric: Metric,
+        queries: object,
+        k: object,
+        mask: _Mask,
+        most: int,
+    ) -> _Ranking | None: ...
     def search_nominees(
         self,
         data: NDArray[Any],
@@ -53,6 +75,26 @@ class Formula:
         start: int,
         stop: int,
     ) -> None: ...
+
+class Placing:
+    def __init__(self, formula: Formula, dims: int, centre: _Floats, lengths: _Floats) -> None: ...
+    def set_largest_size(self, size: float) -> None: ...
+    def place(
+        self, array: NDArray[Any], proxies: _Floats, sizes: _Floats, start: int, stop: int
+    ) -> None: ...
+    def reaches(self, request: Request, first_slot: int, sizes: _Floats) -> _Floats: ...
+    def open_reaches(
+        self, request: Request, first_slot: int, sizes: _Floats, near: _Ranking
+    ) -> _Floats: ...
+    def nearest_to_few(
+        self,
+        data: NDArray[Any],
+        nominate: Callable[[_Floats, int, _Mask], _Ranking | None],
+        metric: Metric,
+        queries: object,
+        k: object,
+        mask: _Mask,
+    ) -> _Ranking | None: ...
 
 class Codes:
     def __init__(

@@ -65,6 +65,9 @@ def check_against_table(rng, space, data, queries, **options):
     np.testing.assert_array_equal(found.indices, rows)
     np.testing.assert_array_equal(found.distances, distances)
 
+    if queries is not None and mask is None:  # the short way
+        np.testing.assert_equal(tuple(index.knn(queries[-3:], k)), (distances[-3:], rows[-3:]))
+
     radii = distances[:, k // 2]
     near = index.knn(queries, k, max_distance=radii, mask=mask)
     np.testing.assert_array_equal(
@@ -90,6 +93,7 @@ def test_codes_lose_no_row(name, target):
 @pytest.mark.parametrize("name", [name for name in SPACES if name not in CODED])
 def test_no_row_is_lost(name, monkeypatch):
     monkeypatch.setattr(proxies, "SECONDS_OF_OVERHEAD", 0)
+    monkeypatch.setattr(proxies, "SECONDS_TO_NOMINATE", 0)
     for kind in KINDS:
         rng = seeded(name, kind)
         space = SPACES[name](rng, dims := rng.choice([2, 3, 12]))

@@ -129,3 +129,24 @@ def test_parameters_are_copied_and_matched_by_name():
             cdist(frame, frame, metric, **{name: shuffled}),
             cdist(frame, frame, metric, **{name: value}),
         )
+
+
+@pytest.mark.parametrize("name", SPACES)
+def test_tables_of_any_shape_and_with_a_bad_value_anywhere(name):
+    space, points = SPACES[name](RNG, 3), RNG.random((300, 3))
+    table = table_by(cdist, points, points[:40], space)
+    np.testing.assert_array_equal(table_by(cdist, points, points[:3], space), table[:, :3])
+    np.testing.assert_array_equal(table_by(cdist, points[:40], points, space), table.T)
+    for rows in 5, 300:
+        bad = points[:rows].copy()
+        bad[-1, 2] = np.inf if name == "nan_euclidean" else np.nan
+        for a, b in (bad, points[:2]), (points[:40], bad):
+            with pytest.raises(ValueError, match=f"in row {rows - 1}, column 2"):
+                table_by(cdist, a, b, space)
+
+
+def test_a_parameter_that_is_changed_in_place_is_read_again():
+    w, a, b = np.array([1.0]), np.zeros((1, 1)), np.ones((1, 1))
+    assert cdist(a, b, w=w).item() == 1
+    w[0] = 9
+    assert cdist(a, b, w=w).item() == 3

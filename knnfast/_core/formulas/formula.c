@@ -141,12 +141,11 @@ INLINE void measure_by_axis(Kind kind, Power power, Gauge *gauge, const double *
     distances[i / 2].half[i % 2] = finish(kind, gauge, queries[i / 2], i % 2, totals[i]);
 }
 
-// Leaves the products of the factor and the gaps in the place of the gaps, and returns their sums
-// of squares. A row of the factor needs no gap before its own.
-INLINE BlockValues multiply_gaps(const Formula *formula, double *gaps) {
+BlockValues multiply_gaps(const Formula *formula, double *gaps) {
   enum { ROWS = vd_PARTS == 1 ? FACTOR_ROWS_AT_ONCE : 2 };
   size_t dims = formula->axis_count;
   BlockValues sums = {{vd_set(0), vd_set(0)}};
+  // A row of the factor needs no gap before its own.
   for (size_t first = 0; first < formula->rank; first += ROWS) {
     vd products[2 * ROWS];
     UNROLL

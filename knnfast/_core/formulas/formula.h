@@ -28,10 +28,14 @@ typedef struct {
 // A table of all distances is filled a patch at a time: so many queries against so many points.
 enum { PATCH_QUERIES = 32, PATCH_POINTS = 16 * BLOCK };
 
-// Patches are numbered row after row. An infinite distance is DISTANCE_OVERFLOW.
+// Sums of such values cannot overflow. A ratio of sums that did could be finite, and wrong.
+#define LARGEST_ADDED 1e290
+
+// Patches are numbered row after row. `turned` fills the table with a row for each point of the
+// data. The points need not have been checked: a bad value is a DISTANCE_OVERFLOW too.
 KERNEL(Status, fill_patches,
        (const Formula *formula, const Points *queries, const Points *data, double *distances,
-        size_t start, size_t stop));
+        bool turned, size_t start, size_t stop));
 
 // Writes rows [start, stop) less their means. A constant row becomes exactly zero.
 KERNEL(void, centre_rows, (const Points *points, size_t start, size_t stop, double *centred));
@@ -48,8 +52,12 @@ typedef struct {
   void *memory;
 } Gauge;
 
+#define multiply_gaps TARGETED(multiply_gaps)
 #define open_gauge TARGETED(open_gauge)
 #define measure_loaded TARGETED(measure_loaded)
+
+// Replaces a block of gaps with their products by the factor, and returns the sums of squares.
+BlockValues multiply_gaps(const Formula *formula, double *gaps);
 
 // Returns false if it is out of memory. The caller frees `memory`.
 bool open_gauge(Gauge *gauge, const Formula *formula, const Points *data);

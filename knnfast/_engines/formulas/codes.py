@@ -18,7 +18,7 @@ from knnfast._core.formulas import (
 from knnfast._engines.costs import seconds_to_code
 
 # With less, coding the data takes longer than measuring it all.
-ROWS_WORTH_CODES, QUERIES_WORTH_CODES = STRIPE_SIZE, 16
+ROWS_WORTH_CODES, QUERIES_WORTH_CODES = STRIPE_SIZE, 32
 SAMPLED_ROWS = 256
 # Codes reach this far beyond the range of nearly all the sample, and clamp what is farther out.
 ROOM_FOR_TAILS = 1.25

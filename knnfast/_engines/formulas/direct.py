@@ -11,12 +11,12 @@ from knnfast._base.checks import Points
 from knnfast._base.formulas import formula_of, seconds_a_pair
 from knnfast._base.threads import SECONDS_WORTH_A_THREAD, resolve_workers, run_chunks, usable_cpus
 from knnfast._core.base import Metric, Request
-from knnfast._core.formulas import GROUP_LIMIT
+from knnfast._core.formulas import GROUP_LIMIT, Codes
 from knnfast._core.hits import HitList
 from knnfast._core.tree import Tree
 from knnfast._engines import costs
 from knnfast._engines.formulas.codes import codes_for
-from knnfast._engines.protocol import Chunk, Counts, Floats, Mask, Order, Search, Stream
+from knnfast._engines.protocol import Chunk, Counts, Floats, Mask, Order, Ranking, Search, Stream
 from knnfast._results import Neighbors
 
 # The queries of a group hold their neighbours or hits until all have passed through the data...
@@ -40,7 +40,9 @@ class HeldPoints:
     def points(self, rows: slice | NDArray[np.bool_] = slice(None)) -> Points:
         return self._points[rows]
 
-    def nearest_to_few(self, metric: Metric, queries: object, k: object, mask: Mask = None) -> None:
+    def nearest_to_few(
+        self, metric: Metric, queries: object, k: object, mask: Mask = None
+    ) -> Ranking | None:
         return None
 
     def near_one(self, metric: Metric, query: object, radius: object, listed: bool) -> None:
@@ -73,9 +75,23 @@ class FormulaEngine(HeldPoints):
     def hits(self, search: Search, order: Order) -> Stream:
         return self._stream(search, order)
 
+    def nearest_to_few(
+        self, metric: Metric, queries: object, k: object, mask: Mask = None
+    ) -> Ranking | None:
+        if type(k) is not int or metric.definition.check:
+            return None
+        codes, seconds = self._codes_for(k)
+        most = min(int(2 * SECONDS_WORTH_A_THREAD / seconds) + 1, GROUP_LIMIT)
+        return self._formula.nearest_to_few(self._points, codes, metric, queries, k, mask, most)
+
+    def _codes_for(self, k: int) -> tuple[Codes | None, float]:
+        """Any that suit this many neighbours, and the seconds that a query then takes."""
+        if self._codes is None or k * costs.ROWS_FOR_EACH_NEIGHBOUR > len(self):
+            return None, self._seconds_a_query
+        return self._codes, self._seconds_a_query / GAIN_FROM_CODES
+
     def _stream(self, search: Search, order: Order = "rows_alone", k: int = 1) -> "GroupStream":
-        codes = self._codes if k * costs.ROWS_FOR_EACH_NEIGHBOUR <= len(self) else None
-        seconds = self._seconds_a_query / (1 if codes is None else GAIN_FROM_CODES)
+        codes, seconds = self._codes_for(k)
         queries = search.query_points(self)
         largest = int(min(GROUP_LIMIT, HITS_A_GROUP / k, max(SECONDS_A_GROUP / seconds, 4))) or 1
         run = partial(self._formula.search, self._points, codes, queries)
