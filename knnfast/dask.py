@@ -196,7 +196,7 @@ class _Plan:
     def _parties(self) -> Iterator[range]:
         """Runs of blocks that travel together, since a task for a small one costs more than it."""
         row_bytes, first = 16 * (self._k + self._settings.dims), 0
-        most = _chunk_bytes() // (FAN_IN * row_bytes)
+        most = _chunk_bytes() // row_bytes
         for block, span in enumerate(self._spans):
             if block > first and span.stop - self._spans[first].start > most:
                 yield range(first, block)

@@ -106,7 +106,7 @@ def tiles(side, rows, dims=2):
     return np.floor(1000 * points / side) / 1000  # which makes ties
 
 
-@pytest.mark.parametrize("chunk_size", ["128MiB", "100kB"], ids=["one party", "several"])
+@pytest.mark.parametrize("chunk_size", ["128MiB", "30kB"], ids=["one party", "several"])
 @pytest.mark.parametrize("own", [True, False])
 @pytest.mark.parametrize(
     "options",
