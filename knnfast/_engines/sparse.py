@@ -51,15 +51,17 @@ def as_served(rows: SparseRows, metric: Metric, name: str, algorithm: str = "aut
 
 def suits_sparse(points: Points, metric: Metric, queries: float) -> bool:
     """Whether the points are sparse, or are so full of zeros that this engine is the quickest."""
-    if isinstance(points, SparseRows) or metric.definition.engine == "sparse":
+    if isinstance(points, SparseRows):
         return True
     if points.size < costs.VALUES_WORTH_SPARSE or not serves_sparse(metric):
+        return False
+    if metric.p not in (1, 2) or metric.definition.counting:  # the costs are those of a screen
         return False
     glance = points[:: len(points) // GLANCED_ROWS + 1]
     if np.count_nonzero(glance) > 2 * costs.MOST_FILLED_SHARE * glance.size:
         return False
     shares = (points[:: len(points) // SAMPLED_ROWS + 1] != 0).mean(axis=0, dtype=np.float32)
-    return metric.p in (1, 2) and costs.sparse_is_faster(len(points), shares, queries)
+    return costs.sparse_is_faster(len(points), shares, queries)
 
 
 def fill_sparse_table(

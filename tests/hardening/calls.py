@@ -7,6 +7,8 @@ from knnfast import Index, KDTree
 from knnfast._base.checks import as_points
 from knnfast._base.kernels import Kernel
 from knnfast._base.metrics import resolve_metric
+from knnfast._base.sparse import SparseRows
+from knnfast._base.sparse_input import of_compressed
 from knnfast._engines.protocol import Search
 from knnfast._parts.density import Density
 
@@ -49,6 +51,14 @@ def bonds(data, queries):
     return knnfast.neighbor_list(atoms, [side] * atoms.shape[1], side / 8)
 
 
+def thinned(points):
+    """Sparse rows of every third value, which need no SciPy, read from unsorted columns."""
+    dense = as_points(points, "data", private=True)
+    rows = SparseRows.of(dense * (np.arange(dense.size).reshape(dense.shape) % 3 == 0))
+    columns = dense.shape[1] - 1 - rows.columns
+    return of_compressed(rows.offsets, columns, rows.values, rows.shape, "data")
+
+
 def searches(algorithm):
     def index(data, **options):
         return Index(data, algorithm=algorithm, **options)
@@ -79,6 +89,9 @@ CALLS = {
     **searches("kd_tree"),
     **searches("brute"),
     "auto": lambda x, q: knnfast.knn(x, q),
+    "sparse knn": lambda x, q: knnfast.knn(thinned(x), thinned(q), some(x, 3), metric="cosine"),
+    "sparse radius": lambda x, q: Index(thinned(x), p=1).radius(q, reach(x)),
+    "sparse cdist": lambda x, q: knnfast.cdist(thinned(q), thinned(x)),
     "updates": after_updates,
     "inner product": lambda x, q: Index(x, "inner_product").knn(q, some(x, 3)),
     "gaps": lambda x, q: Index(x, "nan_euclidean").radius(q, reach(x)),
