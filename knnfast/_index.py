@@ -24,10 +24,11 @@ from knnfast._base.sparse import SparseRows
 from knnfast._base.sparse_input import as_data, as_sparse
 from knnfast._base.stacks import as_stack
 from knnfast._base.threads import check_workers
+from knnfast._engines.costs import ALWAYS_A_TREE_DIMS
 from knnfast._engines.protocol import Order, Radii, Search
 from knnfast._engines.settings import Settings
 from knnfast._parts.pairs import measured_pairs
-from knnfast._parts.short import hits_of_one
+from knnfast._parts.short import hits_of_one, nearest_within
 from knnfast._parts.snapshots import Snapshot
 from knnfast._parts.store import Store
 from knnfast._results import Edges, Hits, Neighbors
@@ -258,6 +259,10 @@ class Index:
             store = self._store
             if (few := (store.ready or store).nearest_to_few(store.metric, queries, k)) is not None:
                 return tuple.__new__(Neighbors, few)  # half the time of Neighbors(*few)
+        elif mask is None and self._store.metric.dims <= ALWAYS_A_TREE_DIMS and self._store.ready:
+            short_way, metric = self._store.snapshot().nearest_to_few, self._store.metric
+            if bounded := nearest_within(max_distance, short_way, metric, queries, k):
+                return bounded
         if stack := as_stack(queries, max_distance, "max_distance"):
             return stack.shaped(self.knn(stack.queries, k, stack.radii, mask, workers))
         radii = math.inf if max_distance is None else max_distance

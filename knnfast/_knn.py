@@ -22,6 +22,7 @@ from knnfast._parts.mapped import fill_from_matrix, rows_a_part
 from knnfast._parts.masked import fill_from_shown, rows_of_matrix, shown_part
 from knnfast._parts.nearest import fill_nearest, room_for_neighbors
 from knnfast._parts.part import Part
+from knnfast._parts.short import nearest_within
 from knnfast._results import Neighbors
 
 
@@ -54,9 +55,14 @@ def knn(
     >>> knn([[0], [1], [5]], k=1).indices.tolist()
     [[1], [0], [1]]
     """
-    is_usual = leaf_size is boxsize is max_distance is mask is metric_params is None
+    is_usual = leaf_size is boxsize is mask is metric_params is None
     if is_usual and algorithm == "auto" and split == "spread" and are_few_points(data):
-        few = knn_of_few(data, queries, k, resolve_metric(metric, p, data.shape[1]))
+        measure = resolve_metric(metric, p, data.shape[1])
+        few = (
+            knn_of_few(data, queries, k, measure)
+            if max_distance is None
+            else nearest_within(max_distance, knn_of_few, data, queries, k, measure)
+        )
         if few is not None and (workers is None or check_workers(workers)):
             return tuple.__new__(Neighbors, few)
     matrix = as_data(data, "data")

@@ -98,6 +98,16 @@ cdef object own_neighbours(data, k, Metric metric):
     return (distances, indices) if reached == rows else None
 
 
+def cut_off(found, double radius, intptr_t missing):
+    """Empty the slots of an answer that lie beyond a radius."""
+    cdef double *distances = <double *>address(found[0])
+    cdef intptr_t *indices = <intptr_t *>address(found[1])
+    cdef size_t slot
+    for slot in range(<size_t>found[0].size):
+        if distances[slot] > radius:
+            distances[slot], indices[slot] = INFINITY, missing
+
+
 def offsets_of_one(intptr_t hits):
     offsets = empty(2, INTP)
     cdef intptr_t *ends = <intptr_t *>address(offsets)

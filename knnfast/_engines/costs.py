@@ -27,6 +27,7 @@ ROWS_FOR_EACH_NEIGHBOUR = 8
 # Each further dimension multiplies the tree's work by this.
 TREE_GROWTH = 1.5
 # Below these the engines differ by less than a probe would cost.
+FEW_ROWS = 400
 ROWS_WORTH_A_PROBE = 2000
 QUERIES_WORTH_A_PROBE = 256
 # Real data costs a tree more than uniform points of its estimated dimension do.
@@ -42,6 +43,7 @@ VALUES_IN_CACHE = 2**19
 COST_OF_CELLS, GAIN_FROM_CELLS = 4, 8
 SECONDS_A_CALL = 8e-6  # of an engine, whatever its queries
 
+QUERIES_WORTH_SHOWN = 64  # fewer never repay a new index of the rows that a mask shows
 MOST_SHOWN_VALUES = 2**22  # that a search may copy to be rid of a mask that shows many rows
 # Asking one more segment about a query costs as much as indexing this many points, or more.
 POINTS_A_QUERY = 2
@@ -163,7 +165,7 @@ def rows_in_reach(
 
 def is_open(algorithm: str, rows: int, metric: Metric, queries: float, k: int) -> bool:
     """Whether some queries would make the other engine the better one."""
-    if len(metric.definition.engines) == 1:
+    if queries < QUERIES_WORTH_A_PROBE or len(metric.definition.engines) == 1:
         return False
     dims = metric.definition.placed_dims or metric.dims
     if algorithm == "kd_tree":
@@ -181,6 +183,8 @@ def tree_is_faster(
     dims = metric.definition.placed_dims or metric.dims
     if dims <= 3 and queries >= 16 + rows / 50:  # small calls would feel the arithmetic below
         return True
+    if rows <= FEW_ROWS and dims <= ALWAYS_A_TREE_DIMS:
+        return queries >= QUERIES_WORTH_CODES
     screened = worth_coding(rows, metric, queries)
     to_code = 2e-5 + seconds_to_code(rows, dims) if screened else 0
     to_scan = queries * scan_seconds_a_query(rows, dims, screened, queries)
@@ -220,12 +224,12 @@ def worth_indexing_shown(
     mask: NDArray[np.bool_], dims: int, queries: int, is_indexed: bool
 ) -> bool:
     """Whether the hidden rows would cost more than copying and indexing the others."""
-    if is_indexed and queries < 64:
+    if is_indexed and queries < QUERIES_WORTH_SHOWN:
         return False
     shown = int(np.count_nonzero(mask))
     if not is_indexed and shown * (dims + 1) < MOST_SHOWN_VALUES:
         return shown < len(mask) * (0.7 if queries >= QUERIES_WORTH_CODES else 0.25)
-    return queries >= 64 and shown < min(len(mask) / 8, 30 * queries)
+    return queries >= QUERIES_WORTH_SHOWN and shown < min(len(mask) / 8, 30 * queries)
 
 
 def worth_merging(rows: int, extra_parts: int, queries: int) -> bool:

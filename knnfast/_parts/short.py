@@ -1,14 +1,32 @@
-"""The short way for a radius around one point. It declines with None whatever needs checking."""
+"""Short ways with a radius. They take unchecked arguments, and may decline with None."""
+
+from collections.abc import Callable
 
 import numpy as np
 
 from knnfast._core.base import Metric
-from knnfast._core.small import offsets_of_one
-from knnfast._engines.protocol import Engine
-from knnfast._results import Hits
+from knnfast._core.small import cut_off, offsets_of_one
+from knnfast._engines.protocol import Engine, Ranking
+from knnfast._results import MISSING, Hits, Neighbors
 
 MOST_RANKED_HITS = 64
 NO_ROWS, NO_DISTANCES = np.empty(0, np.intp), np.empty(0)
+
+
+def nearest_within(
+    radius: object, short_way: Callable[..., Ranking | None], *arguments: object
+) -> Neighbors | None:
+    """For a search that is quick without its bound."""
+    if type(radius) is not float or not radius >= 0:
+        return None
+    try:
+        found = short_way(*arguments)
+    except OverflowError:  # perhaps only beyond the radius
+        return None
+    if found is None:
+        return None
+    cut_off(found, radius, MISSING)
+    return tuple.__new__(Neighbors, found)
 
 
 def hits_of_one(

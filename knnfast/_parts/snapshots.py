@@ -15,11 +15,11 @@ from knnfast._base.checks import VALUES_A_PASS, Points
 from knnfast._base.memory import require_memory
 from knnfast._core import merge
 from knnfast._core.base import Metric
-from knnfast._engines.costs import COST_OF_THE_REMOVED
+from knnfast._engines.costs import COST_OF_THE_REMOVED, QUERIES_WORTH_SHOWN
 from knnfast._engines.protocol import Counts, Engine, Floats, Mask, Order, Ranking, Rows, Search
 from knnfast._parts import hits, masked, nearest
 from knnfast._parts.components import components
-from knnfast._parts.part import Numbering, Part
+from knnfast._parts.part import Numbering, Part, Parts
 from knnfast._parts.spanning import spanning_tree
 from knnfast._results import MISSING, Edges, Hits, Neighbors
 
@@ -52,6 +52,11 @@ class Snapshot:
         self.overdue = False  # whether a segment's rent has passed its price
         if not self.extra_parts and not self._first.is_renumbered:
             self.nearest_to_few = self._first.engine.nearest_to_few  # type: ignore[method-assign]
+
+    @property
+    def _parts(self) -> Parts:
+        """A sole part pays no rent, and so needs no timing."""
+        return self if self.extra_parts else [self._first]
 
     def __iter__(self) -> Iterator[Part]:
         """The parts. The time that is spent on them is charged as rent."""
@@ -89,8 +94,8 @@ class Snapshot:
     def nearest(self, search: Search, k: int) -> Neighbors:
         if search.queries is not None:
             found = nearest.room_for_neighbors(len(search.queries), k)
-            if search.mask is None:
-                return nearest.fill_nearest(found, self, search)
+            if search.mask is None or len(search.queries) < QUERIES_WORTH_SHOWN:
+                return nearest.fill_nearest(found, self._parts, search)
             parts = (masked.unmasked(part, search, found) for part in self)
             return nearest.fill_nearest(found, parts, search._replace(mask=None))
 
@@ -110,15 +115,13 @@ class Snapshot:
 
     def count(self, search: Search) -> Counts:
         if search.queries is not None:
-            return hits.count(self, search, len(search.queries))
+            return hits.count(self._parts, search, len(search.queries))
         counts = hits.count([Part(self._first.engine)], self._first.own(search), self.size)
         return self._for_every_row(counts)
 
     def within(self, search: Search, order: Order) -> Hits:
         if search.queries is not None:
-            return hits.within(
-                self if self.extra_parts else [self._first], search, len(search.queries), order
-            )
+            return hits.within(self._parts, search, len(search.queries), order)
         engine, rows, _ = self._first
         found = hits.within([Part(engine)], self._first.own(search), self.size, order)
         if isinstance(rows, int):

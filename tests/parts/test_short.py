@@ -65,6 +65,17 @@ def test_a_radius_around_one_point(order, radius):
         assert_same([index.count(point, radius)], [expected.offsets[1]])
 
 
+@pytest.mark.parametrize("radius", [0.0, 1.0, 2.5, np.inf])
+def test_a_small_search_within_a_distance(radius):
+    data = PIXELS * 1.0
+    for queries in data[3], data[:20] + 1, None:
+        expected = knnfast.knn(data, queries, 5, max_distance=radius, algorithm="brute")
+        assert_same(knnfast.knn(data, queries, 5, max_distance=radius), expected)
+        assert_same(Index(data).knn(queries, 5, max_distance=radius), expected)
+    far = np.array([[-1e308], [1e308]])
+    assert knnfast.knn(far, far[0], 2, max_distance=1.0).indices.tolist() == [0, knnfast.MISSING]
+
+
 @pytest.mark.parametrize("dims", [2, 12])
 def test_a_small_tree_answers_the_same_each_time(dims):
     data = np.random.default_rng(0).random((50, dims))
