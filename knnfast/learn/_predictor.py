@@ -11,8 +11,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from knnfast._base.checks import as_choice, as_k
 from knnfast._base.metrics import Params
-from knnfast._saving.archive import read_arrays, write_arrays
-from knnfast.learn import _stored
 from knnfast.learn._choose import Choice, choose_k
 from knnfast.learn._models import Classifier, Model, Regressor
 from knnfast.learn._neighbors import Searching, checked, find_all
@@ -139,14 +137,17 @@ class Predictor:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write an ``.npz`` file, which holds no pickle and appears whole or not at all."""
-        write_arrays(path, _stored.pack(vars(self)))
+        from knnfast.learn import _stored  # whose zipfile and json are slow to import
+
+        _stored.save(path, vars(self))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read what `save` or ``knnfast fit`` wrote. A damaged file raises ValueError."""
+        from knnfast.learn import _stored
+
         try:
-            with read_arrays(path) as arrays:
-                return cls(**_stored.unpack(arrays))._checked()
+            return cls(**_stored.load(path))._checked()
         except (ValueError, TypeError, LookupError, RecursionError) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
             cause = cause.replace("knnfast index", "knnfast model")

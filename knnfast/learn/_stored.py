@@ -1,12 +1,14 @@
 """What a saved `Predictor` holds, as named arrays. docs/method.md describes each."""
 
 import json
+import os
 from collections.abc import Mapping
 from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
+from knnfast._saving.archive import read_arrays, write_arrays
 from knnfast.learn._neighbors import Searching
 from knnfast.learn._tables.features import Feature, Features, Kind
 
@@ -18,7 +20,16 @@ def as_bytes(text: str) -> NDArray[np.uint8]:
     return np.frombuffer(text.encode(), np.uint8)
 
 
-def pack(fields: Mapping[str, Any]) -> dict[str, Any]:
+def save(path: str | os.PathLike[str], fields: Mapping[str, Any]) -> None:
+    write_arrays(path, _pack(fields))
+
+
+def load(path: str | os.PathLike[str]) -> dict[str, Any]:
+    with read_arrays(path) as arrays:
+        return _unpack(arrays)
+
+
+def _pack(fields: Mapping[str, Any]) -> dict[str, Any]:
     data, how, classes = fields["data"], fields["how"], fields["classes"]
     described = {name: fields[name] for name in OPTIONS} | {
         "search": how._replace(metric_params=None, workers=None)._asdict(),
@@ -44,7 +55,7 @@ def _plain(value: object) -> object:
     raise TypeError(f"{value!r} cannot be stored; use text, numbers or booleans as labels")
 
 
-def unpack(arrays: Mapping[str, NDArray[Any]]) -> dict[str, Any]:
+def _unpack(arrays: Mapping[str, NDArray[Any]]) -> dict[str, Any]:
     if "knnfast_model" not in arrays:
         raise ValueError("it is not a knnfast model")
     if (version := arrays["knnfast_model"].item()) != FORMAT:

@@ -172,3 +172,11 @@ def test_public_tables(knnfast, data_dir, command, figure):
     name, *options = command.split()
     report = knnfast.json("evaluate", data_dir / "tables" / name, *options)
     assert (report.get("r2") or 1 - report["error_rate"]) == pytest.approx(figure, abs=0.02)
+
+
+@pytest.mark.parametrize("separator", [" ", "\t"])
+def test_words_below_a_header_that_omits_the_row_names(knnfast, save, separator):
+    rows = [[f"row{n}", "rgb"[n % 3], "ab"[n % 2]] for n in range(9)]
+    save("t.csv", join([["colour", "kind"], *rows], separator))
+    report = knnfast.json("evaluate t.csv")
+    assert (report["n_rows"], report["features"], report["label"]) == (9, ["colour"], "kind")

@@ -93,7 +93,7 @@ def find_dialect(sample: str, separator: str | None) -> Dialect:
         return [len(row.cells) for row in rows].count(usual_width(rows))
 
     dialects = [WIDE_GAPS, ANY_GAP, ANY_GAP_BUT_IN_LABEL]
-    if any(map(_NUMBER_AND_ONE_SPACE.search, data)):
+    if any(map(_NUMBER_AND_ONE_SPACE.search, data)) or not any("  " in line for line in data):
         dialects.remove(WIDE_GAPS)
     return max(dialects, key=count_even_rows)
 

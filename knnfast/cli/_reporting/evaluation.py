@@ -86,7 +86,7 @@ def evaluate(
         seconds += perf_counter() - start
         fold_ks.append(trained.predictor.k)
         tested.append(test)
-        repeats.append(np.isin(groups[test], groups[rows], kind="table"))
+        repeats.append(_find_repeats(groups, rows, test))
     if plan.is_cross_validation:
         rows = np.arange(len(dataset.data))
         trained = train(dataset, rows, settings, progress)
@@ -99,7 +99,27 @@ def evaluate(
     return Evaluation(dataset, plan, len(rows), trained, curve, fold_ks, *results, seconds)
 
 
-def _groups_of_equal_rows(dataset: Dataset) -> Integers:
-    rows = np.column_stack([dataset.data.values, dataset.targets])
-    rows += 0.0  # so that -0.0 has the bytes of 0.0
-    return group_alike(rows.view(f"V{rows[0].nbytes}").ravel())[1]
+def _groups_of_equal_rows(dataset: Dataset) -> Integers | None:
+    """A number for each row, which only equal rows share; or None if no two are equal."""
+    keys = np.zeros(len(dataset.data), np.uint64)
+    for column in (*dataset.data.values.T, dataset.targets):
+        keys ^= (column + 0.0).view(np.uint64)  # so that -0.0 has the bytes of 0.0
+        keys ^= keys >> np.uint64(32)
+        keys *= np.uint64(0x9E3779B97F4A7C15)
+    ordered = np.sort(keys)  # ten times quicker than grouping rows that all differ
+    if not len(shared := ordered[1:][ordered[1:] == ordered[:-1]]):
+        return None
+    suspects = np.flatnonzero(shared.take(shared.searchsorted(keys), mode="clip") == keys)
+    rows = np.column_stack([dataset.data.values[suspects], dataset.targets[suspects]]) + 0.0
+    firsts, places = group_alike(rows.view(f"V{rows[0].nbytes}").ravel())
+    groups = np.arange(len(keys))
+    groups[suspects] = suspects[firsts[places]]
+    return groups
+
+
+def _find_repeats(groups: Integers | None, rows: Integers, test: Integers) -> NDArray[np.bool_]:
+    if groups is None:
+        return np.zeros(len(test), np.bool_)
+    is_trained_on = np.zeros(len(groups), np.bool_)
+    is_trained_on[groups[rows]] = True
+    return is_trained_on[groups[test]]
