@@ -14,7 +14,7 @@ from knnfast._base.sparse_input import as_data
 from knnfast._base.stacks import as_stack
 from knnfast._base.threads import check_workers
 from knnfast._core.base import SuspectData
-from knnfast._core.small import are_few_points, knn_of_few
+from knnfast._core.small import as_few_points, knn_of_few
 from knnfast._engines.protocol import Search
 from knnfast._engines.scan import ScanEngine, scan_can_check
 from knnfast._engines.settings import Settings
@@ -56,12 +56,13 @@ def knn(
     [[1], [0], [1]]
     """
     is_usual = leaf_size is boxsize is mask is metric_params is None
-    if is_usual and algorithm == "auto" and split == "spread" and are_few_points(data):
-        measure = resolve_metric(metric, p, data.shape[1])
+    is_usual = is_usual and algorithm == "auto" and split == "spread"
+    if is_usual and (points := as_few_points(data)) is not None:
+        measure = resolve_metric(metric, p, points.shape[1])
         few = (
-            knn_of_few(data, queries, k, measure)
+            knn_of_few(points, queries, k, measure)
             if max_distance is None
-            else nearest_within(max_distance, knn_of_few, data, queries, k, measure)
+            else nearest_within(max_distance, knn_of_few, points, queries, k, measure)
         )
         if few is not None and (workers is None or check_workers(workers)):
             return tuple.__new__(Neighbors, few)

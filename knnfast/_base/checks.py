@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from knnfast._core import base
-from knnfast._core.small import are_few_points
+from knnfast._core.small import as_few_points
 
 # Finite, C-ordered, aligned, in native byte order, and of a dtype in KEPT_DTYPES.
 Points = NDArray[Any]
@@ -152,8 +152,8 @@ def as_points(
 
     ``private`` ones are copied before the check, so no other thread can spoil them after it.
     """
-    if not private and are_few_points(values):
-        return values
+    if not private and (few := as_few_points(values)) is not None:
+        return few
     array = as_matrix(values, name)
     step = VALUES_A_PASS // array.shape[1] + 1
     ready = is_ready(array)

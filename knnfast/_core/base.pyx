@@ -250,7 +250,7 @@ cdef bint plain_numbers(values, size_t dims) except -1:
     return True
 
 
-cdef object as_few_floats(queries, size_t dims):
+cpdef as_few_floats(queries, size_t dims):
     """An array of floats that equals the queries, if they are few and it is quick to make."""
     if type(queries) is ndarray:
         kind = queries.dtype

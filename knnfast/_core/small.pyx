@@ -13,7 +13,7 @@ from libc.stdint cimport intptr_t
 from numpy import dtype, empty, intp, ndarray
 
 from knnfast._core import scan
-from knnfast._core.base import Request
+from knnfast._core.base import Request, as_few_floats, zero_rows
 from knnfast._core.tree import BLOCK_SIZE, Batch, Tree
 
 from knnfast._core.base cimport Metric, Points, address, all_finite_on, read_dtype, target
@@ -55,11 +55,22 @@ def are_few_points(values):
     return fine
 
 
+def as_few_points(values):
+    """What `as_points` gives for a small matrix of floats or of long integers, or else None."""
+    if type(values) is ndarray and values.dtype.kind in "iu" and values.itemsize >= 4:
+        values = as_few_floats(values, 0)
+    return values if are_few_points(values) else None
+
+
 def knn_of_few(data, queries, k, Metric metric not None):
     """A whole search of few points. It gives None for whatever needs converting or an error."""
-    if not metric.tree_takes_raw_points or len(metric.definition.engines) == 1:
+    definition = metric.definition
+    if not metric.scan_takes_raw_points or definition.engine or len(definition.engines) == 1:
         return None
-    cdef size_t rows = len(data), count = 1
+    cdef size_t rows = len(data), count = 1, most = MOST_UNSCREENED_VALUES // (rows * metric.dims)
+    if not metric.tree_takes_raw_points:  # directions, which a zero row lacks
+        is_plain = zero_rows(data) is None
+        return scan.nearest_to_few(data, None, metric, queries, k, None, most) if is_plain else None
     if queries is None:
         return own_neighbours(data, k, metric) if metric.dims <= MOST_TREE_DIMS else None
     if type(queries) is ndarray and queries.ndim == 2:
@@ -67,7 +78,6 @@ def knn_of_few(data, queries, k, Metric metric not None):
     if metric.dims > MOST_TREE_DIMS or (
         count <= MOST_SCANNED_QUERIES and count * ROWS_A_SCANNED_QUERY < rows + ROWS_A_SCANNED_QUERY
     ):
-        most = MOST_UNSCREENED_VALUES // (rows * metric.dims)
         return scan.nearest_to_few(data, None, metric, queries, k, None, most)
     if count > (1024 if metric.dims <= 3 else 64):  # more than the tree's short way takes
         return None

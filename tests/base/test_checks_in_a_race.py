@@ -44,7 +44,7 @@ def test_add_keeps_the_values_that_it_checked():
 
 def test_an_error_from_elsewhere_ends_a_scan_that_checks_as_it_goes():
     with (
-        mock.patch.object(_knn, "are_few_points", return_value=False),
+        mock.patch.object(_knn, "as_few_points", return_value=None),
         mock.patch.object(_knn, "scan_can_check", return_value=True),
         mock.patch.object(_knn, "ScanEngine", side_effect=RuntimeError("time is up")),
         pytest.raises(RuntimeError, match="time is up"),

@@ -34,6 +34,7 @@ def test_a_whole_small_search(metric, dims, asked):
         ({"queries": np.array([[np.inf]])}, "queries has an infinite value"),
         ({"queries": np.array([2**53 + 1])}, "cannot hold exactly"),
         ({"queries": [np.int64(2**53 + 1)]}, "cannot hold exactly"),
+        ({"data": np.array([[0], [2**53 + 1]])}, "cannot hold exactly in row 1"),
         ({"k": 3}, "only 2 points"),
         ({"k": 2, "queries": None}, "not its own neighbour"),
         ({"workers": 0}, "workers"),
