@@ -57,6 +57,8 @@ class ProxyEngine(FormulaEngine):
     ) -> None:
         super().__init__(points, metric, workers=workers, queries=queries, build=build)
         self._proxied: ProxySearches | None = None
+        a_nominee = SECONDS_A_NOMINEE + seconds_a_pair(self._formula, points.shape[1])
+        self._most_nominees = 64 + self._seconds_a_query / a_nominee  # a query, that pay
         seconds_to_place = 2 * SECONDS_OF_OVERHEAD + SECONDS_TO_PLACE_A_VALUE * points.size
         if metric.p >= PROXIED_P_LIMIT and queries * self._seconds_a_query > seconds_to_place:
             proxied = ProxySearches(self._formula, self._points)
@@ -72,15 +74,17 @@ class ProxyEngine(FormulaEngine):
         return proxied.placing.nearest_to_few(self._points, nominate, metric, queries, k, mask)
 
     def nearest(self, search: Search, found: Neighbors) -> None:
-        if proxied := self._proxied_for(search):
+        if (proxied := self._proxied_for(search)) and found.indices.shape[1] <= self._most_nominees:
             proxied.nearest(search, search.query_points(self), found)
         else:
             super().nearest(search, found)
 
     def hits(self, search: Search, order: Order) -> Stream:
+        direct = super().hits(search, order)
         if proxied := self._proxied_for(search):
-            return ProxyStream(proxied, search, search.query_points(self), order)
-        return super().hits(search, order)
+            queries = search.query_points(self)
+            return ProxyStream(proxied, direct, self._most_nominees, search, queries, order)
+        return direct
 
     def _proxied_for(self, search: Search) -> "ProxySearches | None":
         is_brief = search.size(self) * self._seconds_a_query < SECONDS_OF_OVERHEAD
@@ -193,26 +197,41 @@ class ProxySearches:
 
 
 class ProxyStream:
+    """It leaves the rest of its queries to ``direct`` once a run has too many nominees."""
+
     seconds = 2e-6  # the radius decides, and the clock corrects this
     step = 32
 
     def __init__(
-        self, proxied: ProxySearches, search: Search, queries: Points, order: Order
+        self,
+        proxied: ProxySearches,
+        direct: Stream,
+        most_nominees: float,
+        search: Search,
+        queries: Points,
+        order: Order,
     ) -> None:
         self._proxied, self._search, self._queries, self._order = proxied, search, queries, order
-        self.workers = search.workers
+        self._direct, self._most_nominees, self._is_crowded = direct, most_nominees, False
+        self._at_once, self.workers = self.step, search.workers
 
     def find(self, counts: Counts | None, start: int, stop: int) -> tuple[Chunk, int]:
+        if self._is_crowded:
+            return self._direct.find(counts, start, stop)
         hits = HitList(self._order)
         return hits, self._run(self._search.request("within", counts), hits, start, stop)
 
     def count(self, counts: Counts, start: int, stop: int) -> int:
+        if self._is_crowded:
+            return self._direct.count(counts, start, stop)
         return self._run(self._search.request("count", counts), None, start, stop)
 
     def _run(self, request: Request, hits: HitList | None, start: int, stop: int) -> int:
-        proxied, span = self._proxied, slice(start, min(stop, start + QUERIES_AT_ONCE))
+        proxied, span = self._proxied, slice(start, min(stop, start + self._at_once))
         proxies, sizes = proxied.place(self._queries[span], workers=1)
         reach = proxied.placing.reaches(request, start, sizes)
         nominees = proxied.within(self._search, np.arange(start, span.stop), proxies, reach)
-        proxied.measure(nominees, self._queries, request, hits, 0, len(nominees[0]))
-        return start + len(nominees[0])
+        proxied.measure(nominees, self._queries, request, hits, 0, done := len(nominees[0]))
+        self._is_crowded = len(nominees[2]) > done * self._most_nominees
+        self._at_once = min(4 * done, QUERIES_AT_ONCE)
+        return start + done
