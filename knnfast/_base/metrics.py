@@ -126,10 +126,10 @@ def _by_formula(definition: Definition, formula: Formula, engine: str, **more: A
     return definition._replace(formula=as_given, own_formula=formula, engine=engine, **more)
 
 
-def _scanned(name: str, **more: Any) -> Definition:
+def _plain(name: str, engine: str, **more: Any) -> Definition:
     """A metric that has a formula of the same name, and no parameters."""
-    definition = Definition(name, p=2, engines=("brute",), **more)
-    return _by_formula(definition, Formula(name, Metric(EUCLIDEAN, 2, 0)), "formula")
+    definition = Definition(name, p=2, **more)
+    return _by_formula(definition, Formula(name, Metric(EUCLIDEAN, 2, 0)), engine)
 
 
 def _weighted(
@@ -226,10 +226,12 @@ DEFINITIONS = {
         _counted("sokalmichener", "rogerstanimoto"),
         _counted("bit_hamming", "mismatches", "packed", check=check_bytes),
         _counted("bit_jaccard", "jaccard", "packed", check=check_bytes),
-        _scanned("inner_product", is_signed=True, sparse="of_products"),
-        _scanned("canberra", check=check_addable),
-        _scanned("braycurtis", check=check_addable),
-        _scanned("nan_euclidean", takes_nan=True),
+        _plain(
+            "inner_product", "formula", engines=("brute",), is_signed=True, sparse="of_products"
+        ),
+        _plain("canberra", "proxies", check=check_addable),
+        _plain("braycurtis", "proxies", check=check_addable),
+        _plain("nan_euclidean", "formula", engines=("brute",), takes_nan=True),
     ]
 }
 DEFINITIONS["cityblock"] = DEFINITIONS["manhattan"]

@@ -77,7 +77,13 @@ class Formula:
     ) -> None: ...
 
 class Placing:
-    def __init__(self, formula: Formula, dims: int, centre: _Floats, lengths: _Floats) -> None: ...
+    def __init__(
+        self,
+        formula: Formula,
+        dims: int,
+        centre: _Floats | None = None,
+        lengths: _Floats | None = None,
+    ) -> None: ...
     def set_largest_size(self, size: float) -> None: ...
     def place(
         self, array: NDArray[Any], proxies: _Floats, sizes: _Floats, start: int, stop: int

@@ -252,7 +252,7 @@ cdef class Placing:
     cdef Formula formula
     cdef tuple arrays
 
-    def __init__(self, Formula formula not None, size_t dims, centre, lengths):
+    def __init__(self, Formula formula not None, size_t dims, centre=None, lengths=None):
         self.formula, self.arrays = formula, (centre, lengths)
         self.c.formula, self.c.dims = &formula.c, dims
         self.c.centre, self.c.lengths = <double *>address(centre), <double *>address(lengths)

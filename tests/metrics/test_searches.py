@@ -94,13 +94,12 @@ def test_codes_lose_no_row(name, target):
 def test_no_row_is_lost(name, monkeypatch):
     monkeypatch.setattr(proxies, "SECONDS_OF_OVERHEAD", 0)
     monkeypatch.setattr(proxies, "SECONDS_TO_NOMINATE", 0)
+    monkeypatch.setattr(proxies.ProxyEngine, "_repays_proxies", lambda *_: True)
     for kind in KINDS:
         rng = seeded(name, kind)
         space = SPACES[name](rng, dims := rng.choice([2, 3, 12]))
         points = points_for(space, kind, rng, (230, dims))
-        algorithm = (
-            "auto" if name in ("canberra", "braycurtis") else rng.choice(["kd_tree", "brute"])
-        )
+        algorithm = rng.choice(["kd_tree", "brute"])
         data, queries = (points[:70], None) if rng.random() < 0.3 else (points[:210], points[205:])
         check_against_table(rng, space, data, queries, algorithm=str(algorithm))
 
@@ -128,3 +127,12 @@ def test_long_rows_end_a_search_for_products_early_and_lose_nothing():
     rng = seeded("lengths")
     data = rng.normal(size=(6000, 24)) * rng.lognormal(size=(6000, 1))
     check_against_table(rng, {"metric": "inner_product"}, data, rng.normal(size=(50, 24)))
+
+
+@pytest.mark.parametrize("metric", ["canberra", "braycurtis"])
+def test_ratios_take_the_tree_only_where_neighbours_are_near(metric):
+    rng = seeded(metric)
+    data = rng.normal(size=(4000, 40))
+    assert Index(data, metric).algorithm == "brute"
+    assert Index(data[:, :2], metric).algorithm == "kd_tree"
+    check_against_table(rng, {"metric": metric}, data[:, :2], rng.normal(size=(90, 2)))

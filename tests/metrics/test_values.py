@@ -102,8 +102,8 @@ def test_bad_parameters(metric, params, message):
 def test_combinations_that_make_no_sense():
     with pytest.raises(ValueError, match="not with weights"):
         Index([[0]], boxsize=1, metric_params={"w": [2]})
-    with pytest.raises(ValueError, match="'kd_tree' does not serve metric='canberra'"):
-        Index([[0]], "canberra", algorithm="kd_tree")
+    with pytest.raises(ValueError, match="'kd_tree' does not serve metric='inner_product'"):
+        Index([[0]], "inner_product", algorithm="kd_tree")
     with pytest.raises(ValueError, match="r must not be negative"):
         Index([[0]], "canberra").count([0], -1)
 

@@ -13,6 +13,8 @@
 typedef enum { EVERY_KIND(AS_ENUMERATOR) } Kind;
 #define KIND_NAMES EVERY_KIND(AS_WORD)
 
+INLINE bool is_ratio(Kind kind) { return kind == CANBERRA || kind == BRAYCURTIS; }
+
 enum { FACTOR_ROWS_AT_ONCE = 4 };
 
 typedef struct {

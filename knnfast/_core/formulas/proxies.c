@@ -21,6 +21,18 @@ static BlockValues place_loaded(const Placing *placing, Gauge *gauge) {
   return sizes;
 }
 
+static BlockValues place_for_ratio(const Placing *placing, Gauge *gauge) {
+  double sizes[BLOCK] = {0};
+  bool by_logarithm = placing->formula->kind == CANBERRA;
+  for (size_t i = 0; i < placing->dims * BLOCK; i++) {
+    double value = gauge->block[i];
+    if (by_logarithm && value != 0)
+      value = copysign(log(fabs(value)) + LOGARITHM_SHIFT, value);
+    sizes[i % BLOCK] += fabs(gauge->gaps[i] = value);
+  }
+  return load_block_values(sizes);
+}
+
 Status TARGETED(place_rows)(const Placing *placing, const Points *points, double *proxies,
                             double *sizes, size_t start, size_t stop) {
   Gauge gauge;
@@ -28,7 +40,8 @@ Status TARGETED(place_rows)(const Placing *placing, const Points *points, double
     return OUT_OF_MEMORY;
   for (size_t first = start, dims = placing->dims; first < stop; first += BLOCK) {
     load_gauge(&gauge, NULL, first, stop - first);
-    BlockValues some = place_loaded(placing, &gauge);
+    BlockValues some = is_ratio(placing->formula->kind) ? place_for_ratio(placing, &gauge)
+                                                        : place_loaded(placing, &gauge);
     double each[BLOCK];
     vd_store(each, some.half[0]);
     vd_store(each + VD_LANES, some.half[1]);

@@ -4,10 +4,9 @@
 #include "formulas/formula.h"
 
 INLINE bool are_measurable(const Formula *formula, const double *values, size_t count) {
-  bool is_ratio = formula->kind == CANBERRA || formula->kind == BRAYCURTIS;
   bool takes_nan = formula->kind == NAN_EUCLIDEAN;
   // The bits of magnitudes are in their order, with NaN last.
-  uint64_t limit = bits_of(is_ratio ? LARGEST_ADDED : DBL_MAX), beyond = 0;
+  uint64_t limit = bits_of(is_ratio(formula->kind) ? LARGEST_ADDED : DBL_MAX), beyond = 0;
   uint64_t last = takes_nan ? bits_of(INFINITY) : INT64_MAX;
   for (size_t i = 0; i < count; i++) {
     uint64_t magnitude = bits_of(values[i]) & INT64_MAX;

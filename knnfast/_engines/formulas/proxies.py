@@ -1,4 +1,4 @@
-"""Weighted and Mahalanobis distances on the tree and the scan.
+"""Weighted, Mahalanobis, Canberra and Bray-Curtis distances on the tree and the scan.
 
 Those search proxies of the points, which only nominate rows for the formula to measure.
 _core/formulas/proxies.h proves that none is missed.
@@ -16,6 +16,7 @@ from knnfast._base.threads import run_chunks
 from knnfast._core.base import Metric, Request
 from knnfast._core.formulas import PROXIED_P_LIMIT, Formula, Placing
 from knnfast._core.hits import HitList, HitTable
+from knnfast._engines.costs import QUERIES_WORTH_A_PROBE, ROWS_WORTH_A_PROBE, USUAL_K
 from knnfast._engines.formulas.codes import sample_for_fitting
 from knnfast._engines.formulas.direct import FormulaEngine
 from knnfast._engines.protocol import (
@@ -35,6 +36,8 @@ from knnfast._results import Neighbors
 
 Nominees = tuple[Rows, Rows, Rows]  # slots, offsets and rows
 
+RATIOS = {"canberra": 0.35, "braycurtis": 0.15}  # and the distances up to which proxies serve
+PROBES = 16
 VALUES_AT_ONCE = 2**19  # of proxies, or of nominees
 QUERIES_AT_ONCE = 1024  # of a search within radii
 SECONDS_TO_PLACE_A_VALUE = 1e-9
@@ -59,16 +62,32 @@ class ProxyEngine(FormulaEngine):
         self._proxied: ProxySearches | None = None
         a_nominee = SECONDS_A_NOMINEE + seconds_a_pair(self._formula, points.shape[1])
         self._most_nominees = 64 + self._seconds_a_query / a_nominee  # a query, that pay
-        seconds_to_place = 2 * SECONDS_OF_OVERHEAD + SECONDS_TO_PLACE_A_VALUE * points.size
-        if metric.p >= PROXIED_P_LIMIT and queries * self._seconds_a_query > seconds_to_place:
+        if self._repays_proxies(metric, queries):
             proxied = ProxySearches(self._formula, self._points)
             if proxied.index(build, workers):
                 self._proxied, self.algorithm = proxied, proxied.engine.algorithm
 
+    def _repays_proxies(self, metric: Metric, queries: float) -> bool:
+        points = self._points
+        if self._formula.kind not in RATIOS:
+            seconds = 2 * SECONDS_OF_OVERHEAD + SECONDS_TO_PLACE_A_VALUE * points.size
+            return metric.p >= PROXIED_P_LIMIT and queries * self._seconds_a_query > seconds
+        if len(points) < ROWS_WORTH_A_PROBE or queries < QUERIES_WORTH_A_PROBE:
+            return False
+        # A ratio's proxies rank rows nearly as it does only while the ratio is small.
+        probes = points[:: len(points) // PROBES].copy()
+        found = Neighbors(np.empty(shape := (len(probes), USUAL_K)), np.empty(shape, np.intp))
+        super().nearest(Search(metric, probes, radii=1.0, workers=1), found)
+        return bool(np.mean(found.distances[:, -1] < RATIOS[self._formula.kind]) > 0.8)
+
     def nearest_to_few(
         self, metric: Metric, queries: object, k: object, mask: Mask = None
     ) -> Ranking | None:
-        if (proxied := self._proxied) is None or self._seconds_a_query < SECONDS_TO_NOMINATE:
+        if (
+            (proxied := self._proxied) is None
+            or self._seconds_a_query < SECONDS_TO_NOMINATE
+            or metric.definition.check
+        ):
             return super().nearest_to_few(metric, queries, k, mask)
         nominate = partial(proxied.engine.nearest_to_few, proxied.metric)
         return proxied.placing.nearest_to_few(self._points, nominate, metric, queries, k, mask)
@@ -96,6 +115,10 @@ class ProxySearches:
 
     def __init__(self, formula: Formula, points: Points) -> None:
         self._formula, self._points, factor = formula, points, formula.factor
+        if formula.kind in RATIOS:
+            self.metric = resolve_metric("manhattan", dims=points.shape[1])
+            self.placing = Placing(formula, points.shape[1])
+            return
         dims = len(formula.axes if factor is None else factor)
         self.metric = resolve_metric("minkowski", formula.norm.p, dims)
         sample = sample_for_fitting(points) if len(points) else np.zeros((1, points.shape[1]))
@@ -139,8 +162,9 @@ class ProxySearches:
             run_chunks(work, len(slots), search.workers, width * SECONDS_A_NOMINEE)
 
             reach = self.placing.open_reaches(request, start, sizes, near)
-            if width < rows and (is_open := reach >= 0).any():
-                left = slots[is_open], proxies[is_open], reach[is_open]
+            if width < rows and len(unsure := np.flatnonzero(reach >= 0)):
+                unsure = unsure[np.argsort(reach[unsure] == np.inf, kind="stable")]
+                left = slots[unsure], proxies[unsure], reach[unsure]
                 settle = partial(self._settle, search, queries, request, *left)
                 run_chunks(settle, len(left[0]), search.workers, ProxyStream.seconds, 32)
 
@@ -156,7 +180,11 @@ class ProxySearches:
         stop: int,
     ) -> int:
         """Answer again from every row that could tie with the k-th."""
-        span = slice(start, min(stop, start + QUERIES_AT_ONCE))
+        if reach[start] == np.inf:  # these come last
+            slot = int(slots[start])
+            self._formula.search(self._points, None, queries, request, None, slot, slot + 1)
+            return start + 1
+        span = slice(start, min(stop, start + QUERIES_AT_ONCE, int(reach.searchsorted(np.inf))))
         nominees = self.within(search, slots[span], proxies[span], reach[span])
         self.measure(nominees, queries, request, None, 0, len(nominees[0]))
         return start + len(nominees[0])
