@@ -11,6 +11,7 @@ from knnfast._base.sparse import SparseRows
 from knnfast._base.sparse_input import of_compressed
 from knnfast._engines.protocol import Search
 from knnfast._parts.density import Density
+from knnfast.learn._tables.categories import CategoryTree
 
 
 def as_lists(result):
@@ -57,6 +58,15 @@ def thinned(points):
     rows = SparseRows.of(dense * (np.arange(dense.size).reshape(dense.shape) % 3 == 0))
     columns = dense.shape[1] - 1 - rows.columns
     return of_compressed(rows.offsets, columns, rows.values, rows.shape, "data")
+
+
+def with_categories(data, queries):
+    points, asked = (
+        np.c_[labels(x), np.arange(len(x)) % 50, x].astype(float, order="C")
+        for x in (data, queries)
+    )
+    tree = CategoryTree(points, 2, np.arange(len(data)), asked, resolve_metric("euclidean"))
+    return [found for _, found in tree.batches(some(data, 3), None, at_once=True)]
 
 
 def searches(algorithm):
@@ -110,6 +120,7 @@ CALLS = {
     "select in columns": lambda x, q: knnfast.select_k(x, some(x, 40), axis=0, largest=True),
     "select in all": lambda x, q: knnfast.select_k(x.reshape(-1), some(x, 5)),
     "classify": lambda x, q: knnfast.classify(x, labels(x), q, some(x, 3), scale="minmax"),
+    "categories": with_categories,
     "regress": lambda x, q: knnfast.regress(x, x[:, 0], q, some(x, 3)),
     "ball": lambda x, q: KDTree(x).query_ball_point(q, reach(x), return_sorted=True),
     "count_neighbors": lambda x, q: KDTree(x).count_neighbors(KDTree(q), [0, reach(x)]),
