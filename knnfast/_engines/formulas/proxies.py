@@ -36,7 +36,7 @@ from knnfast._results import Neighbors
 
 Nominees = tuple[Rows, Rows, Rows]  # slots, offsets and rows
 
-RATIOS = {"canberra": 0.35, "braycurtis": 0.15}  # and the distances up to which proxies serve
+RATIOS = {"canberra": 0.35, "braycurtis": 0.2}  # and the distances up to which proxies serve
 PROBES = 16
 VALUES_AT_ONCE = 2**19  # of proxies, or of nominees
 QUERIES_AT_ONCE = 1024  # of a search within radii
