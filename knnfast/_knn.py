@@ -22,7 +22,7 @@ from knnfast._parts.mapped import fill_from_matrix, rows_a_part
 from knnfast._parts.masked import fill_from_shown, rows_of_matrix, shown_part
 from knnfast._parts.nearest import fill_nearest, room_for_neighbors
 from knnfast._parts.part import Part
-from knnfast._parts.short import nearest_within
+from knnfast._parts.short import knn_within_limits
 from knnfast._results import Neighbors
 
 
@@ -55,15 +55,14 @@ def knn(
     >>> knn([[0], [1], [5]], k=1).indices.tolist()
     [[1], [0], [1]]
     """
-    is_usual = leaf_size is boxsize is mask is metric_params is None
+    is_usual = leaf_size is boxsize is metric_params is None
     is_usual = is_usual and algorithm == "auto" and split == "spread"
     if is_usual and (points := as_few_points(data)) is not None:
         measure = resolve_metric(metric, p, points.shape[1])
-        few = (
-            knn_of_few(points, queries, k, measure)
-            if max_distance is None
-            else nearest_within(max_distance, knn_of_few, points, queries, k, measure)
-        )
+        if mask is max_distance is None:
+            few = knn_of_few(points, queries, k, measure)
+        else:
+            few = knn_within_limits(points, queries, k, measure, max_distance, mask)
         if few is not None and (workers is None or check_workers(workers)):
             return tuple.__new__(Neighbors, few)
     matrix = as_data(data, "data")

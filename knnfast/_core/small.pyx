@@ -23,6 +23,7 @@ from knnfast._core.hits cimport HitTable
 cdef enum:
     MOST_VALUES = 1 << 13
     MOST_TREE_DIMS = 8
+    MOST_UNCHECKED_QUERIES = 64  # that a tree's short way always takes
     # A tree takes as long to build as a scan of one query for each so many rows, up to the most.
     ROWS_A_SCANNED_QUERY = 32
     MOST_SCANNED_QUERIES = 12
@@ -72,16 +73,19 @@ def knn_of_few(data, queries, k, Metric metric not None):
         is_plain = zero_rows(data) is None
         return scan.nearest_to_few(data, None, metric, queries, k, None, most) if is_plain else None
     if queries is None:
-        return own_neighbours(data, k, metric) if metric.dims <= MOST_TREE_DIMS else None
+        return in_one_batch(data, None, k, metric) if metric.dims <= MOST_TREE_DIMS else None
     if type(queries) is ndarray and queries.ndim == 2:
         count = len(queries)
     if metric.dims > MOST_TREE_DIMS or (
         count <= MOST_SCANNED_QUERIES and count * ROWS_A_SCANNED_QUERY < rows + ROWS_A_SCANNED_QUERY
     ):
         return scan.nearest_to_few(data, None, metric, queries, k, None, most)
-    if count > (1024 if metric.dims <= 3 else 64):  # more than the tree's short way takes
+    if count <= MOST_UNCHECKED_QUERIES:
+        return tree_of(data).nearest_to_few(metric, queries, k, None)
+    queries = as_few_points(queries)
+    if queries is None or queries.shape[1] != metric.dims:
         return None
-    return tree_of(data).nearest_to_few(metric, queries, k, None)
+    return in_one_batch(data, queries, k, metric)
 
 
 cdef object tree_of(data):
@@ -90,22 +94,24 @@ cdef object tree_of(data):
     return tree
 
 
-cdef object own_neighbours(data, k, Metric metric):
-    rows = len(data)
-    if type(k) is not int or not 0 < k < rows or rows * k > MOST_VALUES:
+cdef object in_one_batch(data, queries, k, Metric metric):
+    """For checked queries, or for the data's own rows."""
+    own = queries is None
+    count = len(data if own else queries)
+    if type(k) is not int or not 0 < k <= len(data) - own or count * k > MOST_VALUES:
         return None
-    tree, distances, indices = tree_of(data), empty((rows, k)), empty((rows, k), INTP)
+    tree, distances, indices = tree_of(data), empty((count, k)), empty((count, k), INTP)
     request = Request(
         "nearest",
         metric,
         radii=INFINITY,
         mask=None,
-        skip="skip_own_row",
+        skip="skip_own_row" if own else "skip_nothing",
         indices=indices,
         distances=distances,
     )
-    reached = tree.search(request, Batch(tree), None, 0, rows)
-    return (distances, indices) if reached == rows else None
+    reached = tree.search(request, Batch(tree if own else queries), None, 0, count)
+    return (distances, indices) if reached == count else None
 
 
 def cut_off(found, double radius, intptr_t missing):

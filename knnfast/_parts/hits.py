@@ -60,7 +60,7 @@ def pairs(engine: Engine, search: Search) -> Rows:
         search = search._replace(radii=np.where(search.mask, search.radii, -np.inf))
     parts = [Part(engine)]
     later = Search(search.metric, None, search.radii, search.mask, search.workers, True)
-    if few := _at_once(parts[0], later, "rows_alone"):
+    if few := _at_once(parts[0], later, "rows_alone", as_pairs=True):
         return few[1]
 
     def count_pairs() -> int:
@@ -75,7 +75,9 @@ def pairs(engine: Engine, search: Search) -> Rows:
     return answer.indices
 
 
-def _at_once(part: Part, search: Search, order: Order) -> tuple[Rows, Rows, Floats] | None:
+def _at_once(
+    part: Part, search: Search, order: Order, as_pairs: bool = False
+) -> tuple[Rows, Rows, Floats] | None:
     """The short way, for a search that will most likely give one chunk."""
     engine, rows, live = part
     queries = search.size(engine)
@@ -91,7 +93,7 @@ def _at_once(part: Part, search: Search, order: Order) -> tuple[Rows, Rows, Floa
     if queries * stream.seconds > SECONDS_WORTH_A_THREAD:
         return None
     try:
-        return hits_at_once(stream, queries, order != "rows_alone", search.later_rows_only)
+        return hits_at_once(stream, queries, order != "rows_alone", as_pairs)
     except MemoryError:  # the long way explains it
         return None
 

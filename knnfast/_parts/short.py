@@ -1,11 +1,13 @@
-"""Short ways with a radius. They take unchecked arguments, and may decline with None."""
+"""Short ways with a radius or a mask. They take unchecked arguments, and may decline with None."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
+from knnfast._base.checks import Points
 from knnfast._core.base import Metric
-from knnfast._core.small import cut_off, offsets_of_one
+from knnfast._core.small import cut_off, knn_of_few, offsets_of_one
 from knnfast._engines.protocol import Engine, Ranking
 from knnfast._results import MISSING, Hits, Neighbors
 
@@ -27,6 +29,28 @@ def nearest_within(
         return None
     cut_off(found, radius, MISSING)
     return tuple.__new__(Neighbors, found)
+
+
+def knn_within_limits(
+    data: Points, queries: object, k: object, metric: Metric, radius: object, mask: object
+) -> Ranking | None:
+    """As `knn_of_few`, with a radius or a mask or both."""
+    if mask is None:
+        return nearest_within(radius, knn_of_few, data, queries, k, metric)
+    radius = math.inf if radius is None else radius
+    return nearest_within(radius, _knn_of_shown, data, queries, k, metric, mask)
+
+
+def _knn_of_shown(
+    data: Points, queries: object, k: object, metric: Metric, mask: object
+) -> Ranking | None:
+    if queries is None or type(mask) is not np.ndarray or mask.dtype != np.bool_:
+        return None
+    if mask.shape != data.shape[:1] or not len(rows := mask.nonzero()[0]):
+        return None
+    if found := knn_of_few(data.take(rows, 0), queries, k, metric):
+        return found[0], rows.take(found[1])
+    return None
 
 
 def hits_of_one(

@@ -25,6 +25,9 @@ def test_a_whole_small_search(metric, dims, asked):
     queries = None if asked is None else data[::-1][asked] + 0.05
     expected = knnfast.knn(data, queries, 4, metric=metric, algorithm="brute")
     assert_same(knnfast.knn(data, queries, 4, metric=metric), expected)
+    for mask in data[:, 0] > 0.5, np.arange(100) < 3, data[:, 0] > 1:
+        expected = knnfast.knn(data, queries, 4, metric=metric, mask=mask, algorithm="brute")
+        assert_same(knnfast.knn(data, queries, 4, metric=metric, mask=mask), expected)
 
 
 @pytest.mark.parametrize(
@@ -35,6 +38,8 @@ def test_a_whole_small_search(metric, dims, asked):
         ({"queries": np.array([2**53 + 1])}, "cannot hold exactly"),
         ({"queries": [np.int64(2**53 + 1)]}, "cannot hold exactly"),
         ({"data": np.array([[0], [2**53 + 1]])}, "cannot hold exactly in row 1"),
+        ({"mask": np.ones(3, bool)}, "one entry for each row"),
+        ({"queries": np.zeros((99, 2))}, "has 2 columns"),
         ({"k": 3}, "only 2 points"),
         ({"k": 2, "queries": None}, "not its own neighbour"),
         ({"workers": 0}, "workers"),
