@@ -55,7 +55,7 @@ def suits_sparse(points: Points, metric: Metric, queries: float) -> bool:
         return True
     if points.size < costs.VALUES_WORTH_SPARSE or not serves_sparse(metric):
         return False
-    if metric.p not in (1, 2) or metric.definition.counting:  # the costs are those of a screen
+    if metric.p not in (1, 2):  # the costs are those of a screened scan
         return False
     glance = points[:: len(points) // GLANCED_ROWS + 1]
     if np.count_nonzero(glance) > 2 * costs.MOST_FILLED_SHARE * glance.size:

@@ -149,6 +149,15 @@ def test_a_million_columns(dims, metric):
     assert as_lists(found) == as_lists(knnfast.knn(points[:30], points[30:], 5, metric=metric))
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine", "inner_product"])
+def test_columns_rounded_to_bytes_lose_nothing(metric):
+    """The common columns decide, and differ by less than a step of their bytes."""
+    rng = np.random.default_rng(0)
+    points = np.hstack([0.5 + rng.random((900, 3)) / 100, 0.5 * np.eye(300)[np.arange(900) % 300]])
+    index = Index(sparse.csr_array(points), metric)
+    assert_searches_follow(knnfast.cdist(points[:9], points, metric), index, points[:9])
+
+
 def test_a_group_sheds_queries_whose_hits_it_cannot_hold():
     data = sparse.csr_array(words(20_000, 8))
     hits = Index(data).radius(data[:50], np.inf, order="row")

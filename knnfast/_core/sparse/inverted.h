@@ -30,7 +30,7 @@ typedef struct {
 } Posting;
 
 typedef struct {
-  void *values;  // by row: bytes that count steps, or floats if the step is 0. Only 0 stands for 0
+  void *values; // by row: bytes that count steps, or floats if the step is 0. Only 0 stands for 0
   float step;
   float error;   // no value is farther than this from its posting's
   float largest; // of their magnitudes
@@ -62,8 +62,7 @@ INLINE int32_t list_of(const Inverted *index, int32_t column) {
     return column;
   const int32_t *range = index->directory + (column >> index->shift);
   int32_t list = range[0];
-  for (int32_t count = range[1] - list; count > 1; count -= count / 2)
-    list += index->columns[list + count / 2] <= column ? count / 2 : 0;
+  list += (int32_t)last_at_most(index->columns + list, (size_t)(range[1] - list), column);
   return list < range[1] && index->columns[list] == column ? list : -1;
 }
 
@@ -74,10 +73,12 @@ KERNEL(void, choose_screen, (Inverted * index, double largest));
 // are whole numbers.
 KERNEL(bool, count_postings, (const Inverted *index, size_t start, size_t stop, int32_t *counts));
 
-// Writes those entries, and the rows' sizes. `cursors` has each list's next place. Returns false if it is out of memory.
+// Writes those entries, and the rows' sizes. `cursors` has each list's next place. Returns false if
+// it is out of memory.
 KERNEL(bool, write_postings, (const Inverted *index, size_t start, size_t stop, int32_t *cursors));
 
-// What a list would be like as a common column of bytes. If it cannot be one, its error is infinite.
+// What a list would be like as a common column of bytes. If it cannot be one, its error is
+// infinite.
 KERNEL(void, survey_list, (const Inverted *index, size_t list, Common *column));
 
 // Writes the list's postings to the column's values, which are zeros.

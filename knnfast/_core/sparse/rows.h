@@ -25,6 +25,14 @@ INLINE size_t entry_count(const SparseRows *rows, size_t row) {
   return (size_t)(rows->offsets[row + 1] - rows->offsets[row]);
 }
 
+// The place of the last of some ascending columns that is at most `column`, or else 0.
+INLINE size_t last_at_most(const int32_t *columns, size_t count, int32_t column) {
+  size_t at = 0;
+  for (; count > 1; count -= count / 2)
+    at += columns[at + count / 2] <= column ? count / 2 : 0;
+  return at;
+}
+
 // Sorts the columns of rows [start, stop) in place, and writes the entry that each came from.
 // Equal columns keep their order. Returns false if it is out of memory.
 KERNEL(bool, sort_columns, (const SparseRows *rows, size_t start, size_t stop, int32_t *sources));

@@ -6,12 +6,12 @@
 // where the base is the query's own size for the Lp family. That is exact in real numbers, except
 // under BY_UNSHARED, which drops the terms of shared columns and so only bounds the key from below.
 //
-// Let u be 2^-24, and M be base + size, or 1 for cosine, or the product of the lengths for the inner
-// product. The magnitudes of the overlap's terms add up to M at most. Rounding the values costs 2 u M,
-// and adding n <= 2^20 terms in any order 1.25 n u M. The size, the test and the stored limits round
-// a few times more, on values up to 2 M. The float64 sums, of the size and of the distance itself,
-// are off by under dims 2^-50 M, which also covers the cosines that are reported as 1. What is left
-// of 24 u M parts any two keys whose roots could be equal.
+// Let u be 2^-24, and M be base + size, or 1 for cosine, or the product of the lengths for the
+// inner product. The magnitudes of the overlap's terms add up to M at most. Rounding the values
+// costs 2 u M, and adding n <= 2^20 terms in any order 1.25 n u M. The size, the test and the
+// stored limits round a few times more, on values up to 2 M. The float64 sums, of the size and of
+// the distance itself, are off by under dims 2^-50 M, which also covers the cosines that are
+// reported as 1. What is left of 24 u M parts any two keys whose roots could be equal.
 //
 // No value is stored as less than TINY, so no product underflows; the floor covers that change.
 // A column of bytes adds its own error, times what the query multiplies it by.

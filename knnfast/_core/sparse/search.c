@@ -186,7 +186,8 @@ INLINE void bound_by_lanes(Screen screen, Seeker *seeker, const Inverted *index,
   best[i] = vi_set(INT32_MIN);
   for (size_t run = 0; run < runs; run++) {
     vf overlaps[VECTORS_A_RUN];
-    add_common_columns(screen, seeker, run * RUN, stretch->overlaps + run * VECTORS_A_RUN, overlaps);
+    add_common_columns(screen, seeker, run * RUN, stretch->overlaps + run * VECTORS_A_RUN,
+                       overlaps);
     EACH_VECTOR {
       const float *sizes = index->sizes + run * RUN + i * VF_LANES;
       vi words = words_of(less_sizes(screen, overlaps[i], slope, sizes));
@@ -294,8 +295,8 @@ static Status begin(Seeker *seeker, Workspace *space, const SparseRows *queries,
   return status;
 }
 
-static Status search_group(Seeker *seekers, size_t *count, Workspace *space, const SparseRows *queries,
-                           size_t start) {
+static Status search_group(Seeker *seekers, size_t *count, Workspace *space,
+                           const SparseRows *queries, size_t start) {
   char *memory = (char *)(seekers + *count);
   for (size_t i = 0; i < *count; i++) {
     Status status = begin(seekers + i, space, queries, start + i, &memory);

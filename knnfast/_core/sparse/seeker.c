@@ -20,9 +20,8 @@ static void tighten_to_collector(Seeker *seeker, const Inverted *index) {
 // Returns the most by which the column's rounding changes an overlap.
 static double add_common(Seeker *seeker, Screen screen, const Common *column, float weight) {
   bool is_bytes = column->step != 0, is_product = screen != BY_MINIMA && screen != BY_UNSHARED;
-  seeker->common[is_bytes][seeker->common_count[is_bytes]++] =
-      (CommonColumn){column->values, is_bytes && is_product ? weight * column->step : weight,
-                     column->step};
+  seeker->common[is_bytes][seeker->common_count[is_bytes]++] = (CommonColumn){
+      column->values, is_bytes && is_product ? weight * column->step : weight, column->step};
   double own = fabsf(weight), largest = (double)column->largest + column->error;
   seeker->reach += ROUNDED_SUM * (is_product ? own * largest : own + largest);
   return ROUNDED_SUM * column->error * (is_product ? own : 2);
@@ -208,14 +207,37 @@ void cut_prospects(Seeker *seeker, Workspace *space) {
   }
 }
 
+INLINE double value_in_column(const SparseRows *rows, size_t row, int32_t column) {
+  size_t count = entry_count(rows, row), at = (size_t)rows->offsets[row];
+  if (!count)
+    return 0;
+  at += last_at_most(rows->columns + at, count, column);
+  return rows->columns[at] == column ? value_at(rows->values, rows->dtype, at) : 0;
+}
+
+// Whether the gap at one of the query's entries rules a row out under Chebyshev. Rows come in
+// order, so it would lose a tie.
+INLINE bool has_wide_gap(const Seeker *seeker, const Inverted *index, size_t row, size_t entry) {
+  const Collector *collector = &seeker->collector;
+  double value = value_in_column(&index->rows, row, seeker->query.columns[entry]);
+  double gap = fabs(seeker->query.values[entry] - value);
+  return gap > collector->bound || (collector->careful && gap >= collector->kth_distance);
+}
+
 void measure_every_row(Seeker *seeker, Workspace *space) {
   Collector *collector = &seeker->collector;
+  const Entries *query = &seeker->query;
+  size_t largest = 0;
+  for (size_t i = 1; i < query->count; i++)
+    largest = fabs(query->values[i]) > fabs(query->values[largest]) ? i : largest;
+  bool is_chebyshev = space->index->metric.power == LARGEST;
   Offer offer = {.count = 0};
   for (size_t first = 0, count = space->index->rows.count; first < count; first += BLOCK) {
     Lanes lanes = admitted(collector, vi_count_from((int32_t)first), first_lanes(count - first));
     for (; lanes; lanes &= lanes - 1) {
       size_t row = first + (size_t)lowest_bit(lanes);
-      add_to_offer(&offer, collector, measured(seeker, space, row), (int32_t)row);
+      if (!is_chebyshev || !has_wide_gap(seeker, space->index, row, largest))
+        add_to_offer(&offer, collector, measured(seeker, space, row), (int32_t)row);
     }
   }
   make_offer(&offer, collector);

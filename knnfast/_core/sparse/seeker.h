@@ -44,7 +44,7 @@ typedef struct {
   ListedColumn *listed;
   CommonColumn *common[2]; // of floats, and of bytes
   size_t listed_count, common_count[2];
-  double reach; // the most that the common columns add to an overlap
+  double reach;  // the most that the common columns add to an overlap
   int32_t apart; // the bits of an overlap that only a row apart has
   Prospect *prospects;
   size_t count;
@@ -98,7 +98,8 @@ INLINE double jaccard_of(const Seeker *seeker, const Inverted *index, int32_t ro
 
 INLINE void add_prospect(Seeker *seeker, const Inverted *index, int32_t row, float overlap) {
   const Gauge *gauge = &seeker->gauge;
-  double size = index->screen == BY_ANGLES ? 0 : index->sizes[row], error = gauge->base_error + gauge->slope_error * size;
+  double size = index->screen == BY_ANGLES ? 0 : index->sizes[row],
+         error = gauge->base_error + gauge->slope_error * size;
   double key = index->screen == BY_SETS ? jaccard_of(seeker, index, row, overlap)
                                         : gauge->base + gauge->slope * size - overlap;
   bool is_unbounded = index->screen == BY_UNSHARED && !is_apart(seeker, overlap);

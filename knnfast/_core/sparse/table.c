@@ -126,7 +126,8 @@ static void report_sums(Table *table, const BlockValues *sums, size_t row, size_
   for (size_t i = 0; i < count; i += VD_LANES) {
     Lanes present = first_lanes(count - i) & ALL_VD_LANES;
     vd sum = sums->half[i / VD_LANES], roots = roots_of(ruler->metric, sum, present);
-    vd_store_first(out + i, vd_blend(zero_vectors >> i & ALL_VD_LANES, roots, vd_set(1)), count - i);
+    vd_store_first(out + i, vd_blend(zero_vectors >> i & ALL_VD_LANES, roots, vd_set(1)),
+                   count - i);
     for (Lanes lanes = needing_rescue(ruler->metric, sum) & present; lanes; lanes &= lanes - 1) {
       size_t other = start + i + (size_t)lowest_bit(lanes);
       measure_pairs(table, row, other, other + 1);
