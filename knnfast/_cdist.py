@@ -100,10 +100,9 @@ def cdist(
     else:
         _check_out(out, a, b)
 
-    if SparseRows in (type(a), type(b)):
-        a, b = (
-            x if isinstance(x, SparseRows) else as_points(x, s) for s, x in [("a", a), ("b", b)]
-        )
+    if not (isinstance(a, np.ndarray) and isinstance(b, np.ndarray)):
+        a = as_points(a, "a") if isinstance(a, np.ndarray) else a
+        b = as_points(b, "b") if isinstance(b, np.ndarray) else b
         fill_sparse_table(out, a, b, resolved, workers)
         return out
     definition = resolved.definition

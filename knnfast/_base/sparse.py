@@ -21,7 +21,7 @@ def check_entry_count(count: int, name: str) -> None:
         raise ValueError(f"{name} has {count:,} stored values, but the limit is {MOST_ENTRIES:,}")
 
 
-def offsets_of(counts: NDArray[np.integer]) -> Words:
+def offsets_of(counts: NDArray[np.integer | np.bool_]) -> Words:
     offsets = np.zeros(len(counts) + 1, np.int32)
     np.cumsum(counts, out=offsets[1:])
     return offsets
@@ -141,7 +141,7 @@ class SparseRows:
 
 def _realigned(offsets: Words, columns: Words, values: Points, *others: Any) -> SparseRows:
     """An array that came over the network may start at any address."""
-    offsets, columns, values = (np.require(x, None, "CA") for x in (offsets, columns, values))
+    offsets, columns, values = (np.require(x, None, ["C", "A"]) for x in (offsets, columns, values))
     return SparseRows(offsets, columns, values, *others)
 
 

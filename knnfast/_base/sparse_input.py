@@ -41,6 +41,7 @@ def as_sparse(
     kind = type(values)
     if kind is np.ndarray:
         return None
+    rows: SparseRows | None
     if kind is SparseRows:
         rows = values
     elif hasattr(kind, "tocsr"):

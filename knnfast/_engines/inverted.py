@@ -101,7 +101,7 @@ def _hold_common_whole(
     growth = np.where(is_bytes, 1.0, 4.0) * _padded(rows) - 8.0 * lengths[lists]
     is_held &= np.cumsum(growth * is_held) <= max(spare_bytes, 0)
     order = np.concatenate([np.flatnonzero(is_held & kind) for kind in (is_bytes, ~is_bytes)])
-    in_bytes = np.count_nonzero(is_held & is_bytes)
+    in_bytes = int(np.count_nonzero(is_held & is_bytes))
     columns = [
         *_zeros_by_row(in_bytes, rows, np.uint8),
         *_zeros_by_row(len(order) - in_bytes, rows, np.float32),

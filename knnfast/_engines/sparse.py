@@ -77,7 +77,7 @@ def fill_sparse_table(
 
 def _as_rows(points: Points) -> SparseRows:
     rows = SparseRows.of(points)
-    if rows is not points and not all_finite(rows.values[None], 0, 1):
+    if isinstance(points, np.ndarray) and not all_finite(rows.values[None], 0, 1):
         raise RuntimeError(f"the points were {CHANGED}")
     return rows
 

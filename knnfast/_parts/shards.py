@@ -38,11 +38,12 @@ class Shard:
     def engine(self, only_search: tuple[int, int] | None = None) -> Engine:
         """``only_search`` is the number of queries and k, if the shard will meet no others."""
         with self._lock:
-            if isinstance(held := self._held, np.ndarray | SparseRows):
+            held = self._held
+            if isinstance(held, np.ndarray | SparseRows):
                 points = aligned(held) if isinstance(held, np.ndarray) else held.as_points()
                 queries, k = only_search or (math.inf, USUAL_K)
-                self._held = self.settings.build(points, queries=queries, k=k)
-            return self._held
+                self._held = held = self.settings.build(points, queries=queries, k=k)
+            return held
 
     def nearest(
         self, block: ArrayLike | None, max_distance: ArrayLike, k: int, name: str, first_query: int

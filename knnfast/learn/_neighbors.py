@@ -68,7 +68,7 @@ def as_table(data: ArrayLike | Table, how: Searching) -> Table:
     check_scale(how.scale, how.metric)
     as_choice(how.missing, "missing", MISSING_RULES)
     if isinstance(data, SparseRows):
-        return data  # type: ignore[return-value]
+        return data.as_points()
     with_holes = how.missing == "median" or (how.scale is not None and how.definition.takes_nan)
     if (features := as_features(data, with_holes)) is not None:
         return features
