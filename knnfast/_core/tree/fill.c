@@ -1,6 +1,6 @@
 // Filling a tree whose rows are arranged: the points in blocks, then the boxes from the leaves up.
 #include "collect/collector.h"
-#include "tree/tree.h"
+#include "tree/walk.h"
 
 enum { ROWS_AHEAD = 2 * BLOCK }; // how far the prefetch runs before the copy
 
@@ -50,7 +50,7 @@ INLINE void enclose_points(const Tree *tree, size_t dims, size_t position, Lanes
 INLINE void enclose_leaf(const Tree *tree, size_t dims, Link leaf, const uint8_t *mask, double *box,
                          int32_t *lowest_row) {
   size_t first = target_of(leaf), count = count_in(leaf);
-  if (count == BLOCK && first % BLOCK == 0 && !mask) {
+  if (is_whole_block(leaf) && !mask) {
     enclose_points(tree, dims, first, ALL_VI_LANES, false, box, lowest_row);
     return;
   }
@@ -112,6 +112,25 @@ void TARGETED(enclose_nodes)(const Tree *tree, const Hierarchy *hierarchy, const
     enclose_children(tree, hierarchy, tree->points.dims, mask, node);
 }
 
+// The usual node, of eight whole blocks, whose boxes are quicker to find together.
+INLINE void enclose_blocks(const Tree *tree, size_t dims, size_t node) {
+  size_t start = node * FANOUT * BLOCK;
+  double *boxes = boxes_of(tree, dims, 1, node);
+  for (size_t axis = 0; axis < dims; axis++) {
+    vd lows[FANOUT], highs[FANOUT];
+    UNROLL
+    for (size_t lane = 0; lane < FANOUT; lane++) {
+      BlockValues values = load_axis(block_at(tree, dims, start + lane * BLOCK), tree->points.dtype, axis);
+      lows[lane] = vd_min(values.half[0], values.half[1]);
+      highs[lane] = vd_max(values.half[0], values.half[1]);
+    }
+    vd_store(boxes + 2 * axis * FANOUT, extremes_of_each(lows, false));
+    vd_store(boxes + (2 * axis + 1) * FANOUT, extremes_of_each(highs, true));
+  }
+  for (size_t lane = 0; lane < FANOUT; lane++)
+    lowest_rows_of(tree, 1, node)[lane] = vi_least(vi_load(tree->points.rows + start + lane * BLOCK));
+}
+
 INLINE void fill_node(const Tree *tree, const Points *source, const int32_t *numbers, size_t dims,
                       size_t node) {
   size_t size = tree->leaf_size, start = node * FANOUT * size;
@@ -129,7 +148,10 @@ INLINE void fill_node(const Tree *tree, const Points *source, const int32_t *num
     tree->links[node * FANOUT + lane] =
         first < stop ? link_to_leaf(first, LESSER(size, stop - first)) : LEAF_LINK;
   const Hierarchy levels = levels_of(tree);
-  enclose_children(tree, &levels, dims, NULL, node);
+  if (size == BLOCK && stop - start == FANOUT * BLOCK)
+    enclose_blocks(tree, dims, node);
+  else
+    TARGETED(enclose_nodes)(tree, &levels, NULL, node, node + 1);
 }
 
 void TARGETED(fill_leaves)(const Tree *tree, const Points *source, const int32_t *numbers,

@@ -5,7 +5,7 @@
 // block, and lie at any depth. Otherwise the levels themselves are linked.
 #pragma once
 
-#include "platform/compiler.h"
+#include "metric/points.h"
 
 // A node's number in the lower half. Or LEAF_LINK, a count of points, and the first one's position.
 // The five bits above the lower half are left for a walker's use.
@@ -32,6 +32,10 @@ INLINE Link link_to_leaf(size_t first, size_t count) {
 INLINE bool is_leaf(Link link) { return link >= LEAF_LINK; }
 INLINE size_t target_of(Link link) { return (uint32_t)link; }
 INLINE size_t count_in(Link leaf) { return leaf >> COUNT_SHIFT & MOST_IN_A_LEAF; }
+
+INLINE bool is_whole_block(Link leaf) {
+  return (leaf & link_to_leaf(BLOCK - 1, MOST_IN_A_LEAF)) == link_to_leaf(0, BLOCK);
+}
 
 // Goes through the blocks that hold positions [first, end), with the lanes that do.
 #define EACH_BLOCK(first, end, position, lanes)                                                    \

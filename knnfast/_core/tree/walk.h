@@ -23,6 +23,19 @@ INLINE vd lane_numbers(void) {
   return vd_load((const double *)NUMBERS);
 }
 
+// Lane i is the least, or the `greatest`, lane of vector i. The eight vectors are spoilt.
+INLINE vd extremes_of_each(vd *vectors, bool greatest) {
+  UNROLL
+  for (int flip = 1; flip < VD_LANES; flip *= 2) {
+    UNROLL
+    for (int i = 0; i < VD_LANES; i += 2 * flip) {
+      vd_trade(&vectors[i], &vectors[i + flip], flip);
+      vectors[i] = greatest ? vd_max(vectors[i], vectors[i + flip]) : vd_min(vectors[i], vectors[i + flip]);
+    }
+  }
+  return vectors[0];
+}
+
 typedef struct {
   int level;
   size_t number; // on its level

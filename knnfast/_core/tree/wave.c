@@ -7,6 +7,8 @@
 //   3. The wave *spreads* down the tree a step at a time, to every leaf within that bound.
 //   4. The points within the bound are *gathered*, and sorted by 32-bit words.
 //
+// For k = 1, each query only keeps the best point that it has measured.
+//
 // Where the words are too coarse to order the best k + 1, the collector does it. A query that
 // reaches too many leaves is left to a lone search, which tightens its bound as it goes.
 #include "tree/wave.h"
@@ -16,6 +18,7 @@
 enum {
   MOST_WANTED = 64, // beyond this, the leaves of one node give too loose a bound
   MOST_BLOCKS = 64, // with points to gather, for one query
+  MOST_CAUGHT = WAVE * MOST_BLOCKS,
   TAGS = MOST_BLOCKS * BLOCK,
   MOST_MINIMA = 8 * VI_LANES,
   WORD_RANGE = 1 << 25, // of the high words of sums: 32 octaves below the bound
@@ -25,15 +28,20 @@ enum {
   // a fraction of it.
   LEAST_REFINED_DIMS = 5,
   LEAVES_WORTH_REFINING = 5,
+  MOST_MISSES = 4,
+  WAVES_APART = 16,
+  WARM_HEIGHT = 3,
   CACHED_DEPTH = 3, // the nodes above it need no prefetch
   VISITS_AHEAD = 8, // how far down a list the prefetch runs
 };
 #define REFINING_FRACTION 0.15
 // Under a bound this small, the steps of words may be finer than the floor of the margin.
 #define SMALLEST_STEPPED 0x1p-900
+#define NOWHERE SIZE_MAX
 #define INFINITE_WORD 0x7ff00000
 
-// A link, with a query's number in the wave in its spare bits.
+// A link, with a query's number in the wave in its spare bits. One to a node has a set of its
+// children in place of a count.
 typedef Link Visit;
 
 typedef struct {
@@ -41,26 +49,34 @@ typedef struct {
   size_t count;
 } Visits;
 
-// A word is a point's sum, coarsened, with a *tag* in its lowest bits that says where it is here.
+// A word is a point's sum, coarsened, with a *tag* in its lowest bits: a block here, and a lane.
 typedef struct {
-  BlockValues sums[MOST_BLOCKS];
   int32_t words[TAGS + VI_LANES];
-  int32_t positions[MOST_BLOCKS]; // of each block's first point
+  // For each block, what to add to a tag for its point's position and for its place in the sums.
+  int32_t to_position[MOST_BLOCKS], to_sum[MOST_BLOCKS];
 } Haul;
+
+// A block that has points to gather.
+typedef struct {
+  int32_t position;
+  uint16_t query, lanes;
+} Catch;
 
 typedef struct {
   double bound; // -1 once the query is left
   double radius;
   size_t slot;
-  Visit home;
-  size_t last_step;       // on the way there
   int32_t least_word;     // the high word that words count from
   uint32_t blocks, count; // gathered
+  double best_sum;        // for k = 1
+  size_t best;            // its position, or NOWHERE
 } Member;
 
 struct Wave {
+  BlockValues sums[MOST_CAUGHT + 1];
   int32_t minima[WAVE][MOST_MINIMA];
   Haul haul[WAVE];
+  Catch caught[MOST_CAUGHT + 1];
   Member members[WAVE];
   size_t count;
   uint32_t left;
@@ -72,13 +88,20 @@ struct Wave {
   Collector *collector;
   Margin margin;
   size_t wanted, query_bytes;
-  bool uncached;
+  bool is_large;
+  bool uncached; // the tree is large, and these queries lie too far apart to warm it for each other
   size_t share; // of a list of visits, for each query
   Visit *lists[3];
+  Visit homes[WAVE + VD_LANES];
+  uint64_t last_steps[WAVE + VD_LANES]; // on the way to each: eight times a first step, plus a lane
   Visits steps; // the nodes on the ways home
-  vd *paths;    // for each, the sums to its children. The one that is the next step is at infinity
+  double *turns; // for each, a key that names the child that is next
+  vd *paths;    // for each, the sums to all its children
+  Visits shared; // the nodes above those, which are on every query's way
+  double *low, *high; // the box around the queries
   size_t seeds; // leaves that hold a few times k points
   bool refine;
+  int misses, apart; // waves in a row that shared no node, and waves that are not to try
   double *queries;
 };
 
@@ -90,9 +113,10 @@ Wave *wave_open(const Tree *tree, const Batch *batch, Collector *collector) {
   size_t dims = tree->points.dims, share = (size_t)64 << LESSER(GREATER(dims, 3) - 2, 6);
   // A call must stay short however wide the leaves are.
   share = GREATER(LESSER(share, WORK_BUDGET / (dims * tree->leaf_size)), FANOUT + 1);
-  size_t room = WAVE * share + 2 * FANOUT, steps = WAVE * (size_t)tree->linked.height + 1;
+  size_t steps = WAVE * (size_t)tree->linked.height + 2 * VD_LANES;
+  size_t room = WAVE * share + 2 * FANOUT + steps;
   char *memory = malloc(2 * CACHE_LINE + sizeof(Wave) + steps * sizeof(vd) +
-                        (3 * room + steps + WAVE * dims) * sizeof(double));
+                        (3 * room + 2 * steps + MOST_SPLITS + (WAVE + 2) * dims) * sizeof(double));
   if (!memory)
     return NULL;
   Wave *wave = (Wave *)(memory + CACHE_LINE - (uintptr_t)memory % CACHE_LINE);
@@ -105,14 +129,19 @@ Wave *wave_open(const Tree *tree, const Batch *batch, Collector *collector) {
   wave->wanted = collector->wanted;
   wave->share = share;
   wave->query_bytes = dims * dtype_size(batch->queries.dtype);
-  wave->uncached = tree->points.count * dims * dtype_size(tree->points.dtype) > CACHED_BYTES;
+  wave->is_large = tree->points.count * dims * dtype_size(tree->points.dtype) > CACHED_BYTES;
   wave->seeds = LESSER((SEEDS_PER_WANTED * wave->wanted - 1) / tree->leaf_size + 1, FANOUT);
   wave->refine = dims >= LEAST_REFINED_DIMS;
+  wave->misses = wave->apart = 0;
   wave->paths = (vd *)((char *)wave + round_up(sizeof(Wave), CACHE_LINE));
   wave->steps.items = (Visit *)(wave->paths + steps);
   for (size_t list = 0; list < 3; list++)
-    wave->lists[list] = wave->steps.items + steps + list * room;
-  wave->queries = (double *)(wave->lists[2] + room);
+    wave->lists[list] = wave->steps.items + 2 * steps + list * room;
+  wave->turns = (double *)wave->steps.items + steps;
+  wave->shared.items = wave->lists[2] + room;
+  wave->queries = (double *)(wave->shared.items + MOST_SPLITS);
+  wave->low = wave->queries + WAVE * dims;
+  wave->high = wave->low + dims;
   return wave;
 }
 
@@ -148,7 +177,11 @@ INLINE bool enlist(Wave *wave, size_t dims, size_t place) {
     else
       read_point_as(&batch.queries, FLOAT32, position, wave->queries + i * dims);
     double radius = request->radii[slot * request->radius_step];
-    wave->members[i] = (Member){.bound = INFINITY, .radius = radius, .slot = slot};
+    Member *member = &wave->members[i];
+    member->bound = member->best_sum = INFINITY;
+    member->radius = radius;
+    member->slot = slot;
+    member->best = NOWHERE;
     if (radius < 0)
       wave->members[i].bound = -1;
     else if (radius < INFINITY)
@@ -200,25 +233,90 @@ INLINE vd sums_for(const Wave *wave, Form form, Visit visit) {
                          wave->queries + query_of(visit) * form.dims);
 }
 
-INLINE void descend(Wave *wave, Form form) {
-  Visits steps = {wave->steps.items, wave->count};
-  for (size_t i = 0; i < steps.count; i++)
-    steps.items[i] = visit_by(i, wave->tree.linked.count - 1);
-  for (size_t i = 0, depth = 0; i < steps.count; depth++)
-    for (size_t end = steps.count; i < end; i++) {
-      Visit step = steps.items[i];
-      if (depth >= CACHED_DEPTH)
-        prefetch_ahead(wave, form.dims, steps, i, false);
-      vd sums = sums_for(wave, form, step);
-      // No sum is the least if another thread put NaN in the data while the tree was built.
-      int lane = lowest_bit(vd_le(sums, vd_set(vd_least(sums))) | 1u << (FANOUT - 1));
-      Visit next = visit_by(query_of(step), links_of(wave, step)[lane]);
-      wave->paths[i] = vd_blend((Lanes)!is_leaf(next) << lane, sums, vd_set(INFINITY));
-      wave->members[query_of(step)].home = next;
-      wave->members[query_of(step)].last_step = i;
-      steps.items[steps.count] = next;
-      steps.count += !is_leaf(next);
+INLINE Visit with_children(Visit node, Lanes children) {
+  return node | (Visit)children << COUNT_SHIFT;
+}
+
+INLINE Lanes children_in(Visit node) { return (Lanes)(node >> COUNT_SHIFT); }
+
+// For each of eight nodes, a key that names its nearest child.
+INLINE vd least_keys(const vd *sums) {
+  vd keys[VD_LANES];
+  UNROLL
+  for (int i = 0; i < VD_LANES; i++)
+    keys[i] = keys_of(sums[i], lane_numbers(), FANOUT - 1);
+  return extremes_of_each(keys, false);
+}
+
+// Goes down while the box around the queries lies inside a child's, and returns that node.
+INLINE size_t descend_together(Wave *wave, size_t dims) {
+  for (size_t axis = 0; axis < dims; axis++) {
+    double low = INFINITY, high = -INFINITY;
+    for (size_t i = 0; i < wave->count; i++) {
+      low = LESSER(low, wave->queries[i * dims + axis]);
+      high = GREATER(high, wave->queries[i * dims + axis]);
     }
+    wave->low[axis] = low;
+    wave->high[axis] = high;
+  }
+  for (size_t node = wave->tree.linked.count - 1;;) {
+    const double *boxes = boxes_in(&wave->tree.linked, dims, node);
+    Lanes around = ~leaves_among(vd_load((const double *)links_of(wave, node)));
+    for (size_t axis = 0; axis < dims; axis++) {
+      Extent children = extents_of_children(boxes, axis);
+      around &= vd_le(children.low, vd_set(wave->low[axis])) &
+                vd_le(vd_set(wave->high[axis]), children.high);
+    }
+    if (!around)
+      return node;
+    wave->shared.items[wave->shared.count++] =
+        with_children(node, ALL_VD_LANES ^ 1u << lowest_bit(around));
+    node = target_of(links_of(wave, node)[lowest_bit(around)]);
+  }
+}
+
+INLINE void descend(Wave *wave, Form form) {
+  size_t top = wave->tree.linked.count - 1;
+  wave->shared.count = 0;
+  if (wave->apart) {
+    wave->apart--;
+  } else {
+    top = descend_together(wave, form.dims);
+    wave->misses = wave->shared.count ? 0 : wave->misses + 1;
+    wave->apart = wave->misses < MOST_MISSES ? 0 : WAVES_APART;
+  }
+  wave->uncached = wave->is_large && (int)wave->shared.count + WARM_HEIGHT < wave->tree.linked.height;
+  Visits steps = {wave->steps.items, wave->count};
+  vd *paths = wave->paths;
+  double *turns = wave->turns;
+  size_t arrived = 0;
+  const Link *links = wave->tree.linked.links;
+  for (size_t i = 0; i < steps.count; i++)
+    steps.items[i] = visit_by(i, top);
+  for (size_t start = 0, end, depth = wave->shared.count + 1; start < (end = steps.count); start = end, depth++) {
+    for (size_t i = start; i < end; i++)
+      paths[i] = sums_for(wave, form, steps.items[i]);
+    for (size_t i = end; (i - start) % VD_LANES; i++)
+      paths[i] = vd_set(0);
+    for (size_t i = start; i < end; i += VD_LANES)
+      vd_store(turns + i, least_keys(paths + i));
+    Visit *next = wave->lists[0];
+    for (size_t i = start; i < end; i++)
+      next[i - start] = links[target_of(steps.items[i]) * FANOUT + bits_of(turns[i]) % FANOUT];
+    for (size_t i = start; i < end; i += VD_LANES) {
+      vd queries = vd_and(vd_load((double *)steps.items + i), vd_set_bits(visit_by(WAVE - 1, 0)));
+      vd some = vd_or(vd_load((double *)next + (i - start)), queries);
+      Lanes present = first_lanes(end - i) & ALL_VD_LANES, homes = leaves_among(some) & present;
+      vd_store_chosen((double *)steps.items + steps.count, some, present ^ homes);
+      steps.count += count_bits(present ^ homes);
+      vd_store_chosen((double *)wave->homes + arrived, some, homes);
+      vd_store_chosen((double *)wave->last_steps + arrived, vd_or(vd_set_bits(i * VD_LANES), lane_numbers()), homes);
+      arrived += count_bits(homes);
+    }
+    for (size_t i = end; wave->uncached && depth >= CACHED_DEPTH && i < steps.count; i++)
+      if (target_of(steps.items[i]) != target_of(steps.items[i - 1]))
+        prefetch_node(wave, form.dims, target_of(steps.items[i]));
+  }
   wave->steps = steps;
 }
 
@@ -232,31 +330,29 @@ OUTLINE size_t list_around(const Wave *wave, Visit home, Visit *visits) {
 }
 
 // Enough leaves of each home's node to hold a few times k points, the nearest ones.
-INLINE Visits leaves_near_home(Wave *wave, size_t place) {
+INLINE Visits leaves_near_home(Wave *wave) {
   Visits visits = {wave->lists[0], 0};
-  bool scattered = wave->batch->order || wave->batch->queries.rows;
   for (size_t i = 0; i < wave->count; i++) {
-    const Member *member = &wave->members[i];
-    size_t first = visits.count, points = count_in(member->home);
-    if (scattered)
-      prefetch_for(wave, i, place);
+    Visit home = wave->homes[i];
+    size_t first = visits.count, points = count_in(home);
     if (wave->seeds == 1) {
-      visits.items[visits.count++] = member->home;
+      visits.items[visits.count++] = home;
     } else {
-      const Link *links = links_of(wave, wave->steps.items[member->last_step]);
-      vd keys = keys_of(wave->paths[member->last_step], lane_numbers(), FANOUT - 1);
+      size_t step = wave->last_steps[i] / VD_LANES + wave->last_steps[i] % VD_LANES;
+      const Link *links = links_of(wave, wave->steps.items[step]);
+      vd keys = keys_of(wave->paths[step], lane_numbers(), FANOUT - 1);
       double nearest[FANOUT];
       vd_store(nearest, sort_keys(keys));
       points = 0;
       for (size_t rank = 0; rank < wave->seeds; rank++) {
         Link link = links[bits_of(nearest[rank]) % FANOUT];
-        visits.items[visits.count] = visit_by(i, link);
+        visits.items[visits.count] = visit_by(query_of(home), link);
         visits.count += is_leaf(link);
         points += count_in(link);
       }
     }
     if (RARELY(points < 2 * wave->wanted - 1))
-      visits.count = first + list_around(wave, member->home, visits.items + first);
+      visits.count = first + list_around(wave, home, visits.items + first);
   }
   return visits;
 }
@@ -266,8 +362,28 @@ INLINE void measure(const Wave *wave, Form form, size_t query, size_t position, 
                 wave->tree.points.dtype, wave->queries + query * form.dims, 1, sums);
 }
 
-#define EACH_WANTED_BLOCK(wave, visit, position, lanes)                                            \
-  EACH_BLOCK(target_of(visit), wanted_end(&(wave)->tree, (wave)->collector, visit), position, lanes)
+// Runs `call` for each block of a leaf that is worth measuring. Most leaves are one whole block.
+#define FOR_WANTED_BLOCKS(wave, leaf, position, lanes, call) \
+  do { \
+    if (RARELY(!is_whole_block(leaf))) { \
+      size_t end = wanted_end(&(wave)->tree, (wave)->collector, leaf); \
+      EACH_BLOCK (target_of(leaf), end, position, lanes) \
+        call; \
+    } else { \
+      const size_t position = target_of(leaf), lanes = ALL_VI_LANES; \
+      call; \
+    } \
+  } while (0)
+
+INLINE void lower_minima(Wave *wave, Form form, size_t query, size_t position, Lanes lanes,
+                         size_t vector) {
+  BlockValues sums;
+  measure(wave, form, query, position, &sums);
+  lanes = unmasked(wave->request, vi_load(wave->tree.points.rows + position), lanes);
+  int32_t *minima = wave->minima[query] + vector * VI_LANES;
+  vi least = vi_min(vi_load(minima), vi_load_high_words((const int64_t *)&sums));
+  vi_store(minima, vi_blend(lanes, vi_load(minima), least));
+}
 
 // Keeps the least sum in each of a few dozen places. They belong to different points, so the k-th
 // least of them is a bound, and finding it costs little.
@@ -276,28 +392,20 @@ INLINE void tighten(Wave *wave, Form form, Visits visits, size_t vectors) {
     for (size_t vector = 0; vector < vectors; vector++)
       vi_store(wave->minima[i] + vector * VI_LANES, vi_set(INFINITE_WORD));
   size_t vector = 0;
-  for (size_t i = 0; i < visits.count; i++)
-    EACH_WANTED_BLOCK(wave, visits.items[i], position, lanes) {
-      size_t query = query_of(visits.items[i]);
-      prefetch_ahead(wave, form.dims, visits, i, true);
-      BlockValues sums;
-      measure(wave, form, query, position, &sums);
-      Lanes present =
-          unmasked(wave->request, vi_load(wave->tree.points.rows + position), (Lanes)lanes);
-      int32_t *minima = wave->minima[query] + vector * VI_LANES;
-      vi least = vi_min(vi_load(minima), vi_load_high_words((const int64_t *)&sums));
-      vi_store(minima, vi_blend(present, vi_load(minima), least));
-      vector = vector + 1 < vectors ? vector + 1 : 0;
-    }
+  for (size_t i = 0; i < visits.count; i++) {
+    Visit leaf = visits.items[i];
+    prefetch_ahead(wave, form.dims, visits, i, true);
+    FOR_WANTED_BLOCKS(wave, leaf, position, lanes,
+                      lower_minima(wave, form, query_of(leaf), position, (Lanes)lanes,
+                                   vector = vector + 1 < vectors ? vector + 1 : 0));
+  }
   for (size_t i = 0; i < wave->count; i++) {
     int32_t *minima = wave->minima[i], word;
     if (vectors > 1) {
       word = select_word(minima, vectors * VI_LANES, wave->wanted - 1, minima);
-    } else if (wave->wanted > 1) {
+    } else {
       vi_store(minima, sort_lanes(vi_load(minima)));
       word = minima[wave->wanted - 1];
-    } else {
-      word = vi_least(vi_load(minima));
     }
     double bound = bound_above_word(&wave->margin, word);
     wave->members[i].bound = LESSER(wave->members[i].bound, bound);
@@ -323,11 +431,22 @@ INLINE void append(Wave *wave, Visits *visits, vd some, Lanes chosen) {
     visits->count = shed(wave, *visits);
 }
 
-INLINE void append_children(Wave *wave, Visits *visits, Visit visit, vd sums, double fraction) {
-  size_t query = query_of(visit);
-  vd children =
-      vd_or(vd_load((const double *)links_of(wave, visit)), vd_set_bits(visit_by(query, 0)));
-  append(wave, visits, children, vd_le(sums, vd_set(wave->members[query].bound * fraction)));
+// Lists a node with those of some children that are within a bound, if there are any.
+INLINE void list_if_reached(Visits *nodes, Visit node, Lanes children, vd sums, double bound) {
+  children &= vd_le(sums, vd_set(bound));
+  nodes->items[nodes->count] = with_children(node, children);
+  nodes->count += children != 0;
+}
+
+INLINE Visits list_children(Wave *wave, Visits nodes) {
+  Visits children = {wave->lists[0], 0};
+  const Link *links = wave->tree.linked.links;
+  for (size_t i = 0; i < nodes.count; i++) {
+    Visit node = nodes.items[i];
+    vd all = vd_load((const double *)links + target_of(node) * FANOUT);
+    append(wave, &children, vd_or(all, vd_set_bits(visit_by(query_of(node), 0))), children_in(node));
+  }
+  return children;
 }
 
 // Moves the leaves of a list to another, and returns how many nodes are left.
@@ -346,119 +465,234 @@ INLINE size_t sift_leaves(Wave *wave, Visits visits, Visits *leaves) {
 
 // The leaves whose boxes are within a fraction of each query's bound.
 INLINE Visits spread(Wave *wave, Form form, double fraction) {
-  for (size_t i = 0; i < wave->count; i++)
+  double bounds[WAVE], widest = -1;
+  for (size_t i = 0; i < wave->count; i++) {
     if (RARELY(wave->members[i].bound == INFINITY))
       leave(wave, i);
-  Visits leaves = {wave->lists[2], 0}, visits = {wave->lists[0], 0};
+    bounds[i] = wave->members[i].bound * fraction;
+    widest = GREATER(widest, bounds[i]);
+  }
   // The descent has already measured the nodes on the way home.
-  for (size_t i = 0; i < wave->steps.count; i++)
-    append_children(wave, &visits, wave->steps.items[i], wave->paths[i], fraction);
-  for (int list = 1; (visits.count = sift_leaves(wave, visits, &leaves)); list = !list) {
-    Visits below = {wave->lists[list], 0};
+  Visits leaves = {wave->lists[2], 0}, nodes = {wave->lists[1], 0}, steps = wave->steps;
+  const vd *paths = wave->paths;
+  const double *turns = wave->turns;
+  if (wave->request->k > 1) // otherwise the homes need no second look
+    memcpy(leaves.items, wave->homes, (leaves.count = wave->count) * sizeof(Visit));
+  for (size_t i = 0; i < steps.count; i++)
+    list_if_reached(&nodes, steps.items[i], ~(1u << bits_of(turns[i]) % FANOUT), paths[i],
+                    bounds[query_of(steps.items[i])]);
+  for (size_t step = 0; step < wave->shared.count; step++) {
+    Visit node = wave->shared.items[step];
+    const double *boxes = boxes_in(&wave->tree.linked, form.dims, target_of(node));
+    vd sums = sums_to_boxes(boxes, form, &wave->margin, (Box){wave->low, wave->high}, LEAST).low;
+    Lanes children = children_in(node) & vd_le(sums, vd_set(widest));
+    for (size_t i = 0; children && i < wave->count; i++)
+      list_if_reached(&nodes, visit_by(i, target_of(node)), children, sums_for(wave, form, visit_by(i, node)),
+                      bounds[i]);
+  }
+  while (nodes.count) {
+    Visits visits = list_children(wave, nodes);
+    visits.count = sift_leaves(wave, visits, &leaves);
+    nodes.count = 0;
     for (size_t i = 0; i < visits.count; i++) {
+      Visit node = visits.items[i];
       prefetch_ahead(wave, form.dims, visits, i, false);
-      append_children(wave, &below, visits.items[i], sums_for(wave, form, visits.items[i]),
-                      fraction);
+      list_if_reached(&nodes, node, ALL_VD_LANES, sums_for(wave, form, node), bounds[query_of(node)]);
     }
-    visits = below;
   }
   return leaves;
 }
 
-INLINE void gather(Wave *wave, Form form, Visits visits) {
-  for (size_t i = 0; i < wave->count; i++)
-    wave->members[i].least_word =
-        (int32_t)(bits_of(fabs(wave->members[i].bound)) >> 32) + 64 - WORD_RANGE;
-  for (size_t i = 0; i < visits.count; i++)
-    EACH_WANTED_BLOCK(wave, visits.items[i], position, lanes) {
-      size_t query = query_of(visits.items[i]);
-      prefetch_ahead(wave, form.dims, visits, i, true);
-      Member *member = &wave->members[query];
-      Haul *haul = &wave->haul[query];
-      const int32_t *rows = wave->tree.points.rows + position;
-      BlockValues sums;
-      measure(wave, form, query, position, &sums);
-      Lanes chosen =
-          unmasked(wave->request, vi_load(rows), (Lanes)lanes & at_most(sums, member->bound));
-      PREFETCH(rows);
-
-      uint32_t block = member->blocks;
-      vi least = vi_set(member->least_word);
-      vi steps = vi_sub(vi_max(vi_load_high_words((const int64_t *)&sums), least), least);
-      vi words = vi_and(vi_shift_left(steps, WORD_SHIFT), vi_set(-TAGS));
-      vi_store_chosen(haul->words + member->count,
-                      vi_or(words, vi_count_from((int32_t)block * BLOCK)), chosen);
-      haul->sums[block] = sums;
-      haul->positions[block] = (int32_t)position;
-      member->count += count_bits(chosen);
-      member->blocks = block + (chosen != 0);
-      if (RARELY(member->blocks == MOST_BLOCKS)) {
-        member->blocks = member->count = 0;
-        leave(wave, query);
-      }
-    }
+// Keeps the sums of a block if it has points within the bound, and returns the new count of such.
+INLINE size_t catch_block(Wave *wave, Form form, size_t query, size_t position, Lanes lanes,
+                          size_t caught) {
+  BlockValues sums;
+  measure(wave, form, query, position, &sums);
+  lanes &= at_most(sums, wave->members[query].bound);
+  wave->sums[caught] = sums;
+  wave->caught[caught] = (Catch){(int32_t)position, (uint16_t)query, (uint16_t)lanes};
+  if (RARELY(caught == MOST_CAUGHT)) {
+    leave(wave, query);
+    return caught;
+  }
+  return caught + (lanes != 0);
 }
 
-INLINE size_t run_wave(Wave *wave, Form form, size_t place) {
-  if (RARELY(!enlist(wave, form.dims, place))) {
-    for (size_t i = 0; i < wave->count; i++)
-      leave(wave, i);
-    return 0;
+INLINE size_t catch_blocks(Wave *wave, Form form, Visits visits) {
+  size_t caught = 0;
+  for (size_t i = 0; i < visits.count; i++) {
+    Visit leaf = visits.items[i];
+    prefetch_ahead(wave, form.dims, visits, i, true);
+    FOR_WANTED_BLOCKS(wave, leaf, position, lanes,
+                      caught = catch_block(wave, form, query_of(leaf), position, (Lanes)lanes, caught));
   }
+  return caught;
+}
+
+OUTLINE void gather(Wave *wave, size_t caught) {
+  for (size_t i = 0; i < wave->count; i++)
+  {
+    Member *member = &wave->members[i];
+    member->least_word = (int32_t)(bits_of(fabs(member->bound)) >> 32) + 64 - WORD_RANGE;
+    member->blocks = member->count = 0;
+  }
+  const Request request = *wave->request;
+  const int32_t *rows = wave->tree.points.rows;
+  for (size_t i = 0; i < caught; i++) {
+    Catch found = wave->caught[i];
+    Member *member = &wave->members[found.query];
+    Haul *haul = &wave->haul[found.query];
+    PREFETCH(rows + found.position);
+    Lanes chosen = unmasked(&request, vi_load(rows + found.position), found.lanes);
+    uint32_t block = member->blocks++;
+    vi least = vi_set(member->least_word);
+    vi steps = vi_sub(vi_max(vi_load_high_words((const int64_t *)&wave->sums[i]), least), least);
+    vi words = vi_and(vi_shift_left(steps, WORD_SHIFT), vi_set(-TAGS));
+    vi_store_chosen(haul->words + member->count,
+                    vi_or(words, vi_count_from((int32_t)block * BLOCK)), chosen);
+    haul->to_position[block] = found.position - (int32_t)block * BLOCK;
+    haul->to_sum[block] = ((int32_t)i - (int32_t)block) * BLOCK;
+    member->count += count_bits(chosen);
+    if (RARELY(member->blocks == MOST_BLOCKS)) {
+      member->blocks = member->count = 0;
+      leave(wave, found.query);
+    }
+  }
+}
+
+INLINE double distance_of(const Wave *wave, size_t query, size_t position, double sum) {
+  const Metric *metric = &wave->request->metric;
+  const Points *points = &wave->tree.points;
+  if (RARELY(sum < SMALLEST_ACCURATE_SUM))
+    return distance_to(metric, points, position, wave->queries + query * points->dims);
+  return metric->root == SQUARE_ROOT ? sqrt(sum) : root_of(metric, sum);
+}
+
+// Keeps the best of a query's best so far and some lanes of a block, by distance and then by row.
+OUTLINE void break_tie(Wave *wave, size_t query, size_t position, const double *sums, Lanes lanes) {
+  Member *member = &wave->members[query];
+  const int32_t *rows = wave->tree.points.rows;
+  bool first = member->best == NOWHERE;
+  double best = first ? INFINITY : distance_of(wave, query, member->best, member->best_sum);
+  for (; lanes; lanes &= lanes - 1, first = false) {
+    size_t lane = (size_t)lowest_bit(lanes), other = position + lane;
+    bool lower = first || rows[other] < rows[member->best];
+    if (!lower && best == 0)
+      continue;
+    double distance = distance_of(wave, query, other, sums[lane]);
+    if (distance < best || (lower && distance == best)) {
+      best = distance;
+      member->best = other;
+      member->best_sum = sums[lane];
+    }
+  }
+}
+
+// For k = 1. The bound is always that of the least sum so far.
+OUTLINE void keep_best(Wave *wave, size_t caught) {
+  const Request *request = wave->request;
+  const bool filtered = request->mask || request->skip == SKIP_OWN_ROW;
+  const int32_t *all_rows = wave->tree.points.rows;
+  const Margin margin = wave->margin;
+  for (size_t i = 0; i < caught; i++) {
+    Catch found = wave->caught[i];
+    Member *member = &wave->members[found.query];
+    size_t position = (size_t)found.position;
+    Lanes chosen = found.lanes;
+    if (filtered) {
+      vi rows = vi_load(all_rows + position), own = vi_set((int32_t)member->slot);
+      if (request->skip == SKIP_OWN_ROW)
+        chosen &= vi_lt(rows, own) | vi_lt(own, rows);
+      if (!(chosen = unmasked(request, rows, chosen)))
+        continue;
+    }
+    const vd far = vd_set(INFINITY);
+    BlockValues sums = wave->sums[i];
+    double least = vd_least(vd_min(vd_blend(chosen & ALL_VD_LANES, far, sums.half[0]),
+                                   vd_blend(chosen >> VD_LANES, far, sums.half[1])));
+    if (least > member->bound)
+      continue;
+    double bound = bound_above(&margin, least);
+    member->bound = LESSER(member->bound, bound);
+    chosen &= at_most(sums, bound);
+    if (RARELY(count_bits(chosen) != 1 || member->best_sum <= bound)) {
+      break_tie(wave, found.query, position, (const double *)&wave->sums[i], chosen);
+    } else {
+      member->best_sum = least;
+      member->best = position + (size_t)lowest_bit(chosen);
+      PREFETCH(all_rows + position);
+    }
+  }
+}
+
+static void report_best(Wave *wave) {
+  double *distances = wave->request->distances;
+  intptr_t *indices = wave->request->indices;
+  for (size_t i = 0; i < wave->count; i++) {
+    const Member *member = &wave->members[i];
+    bool found = member->best != NOWHERE;
+    double distance = found ? distance_of(wave, i, member->best, member->best_sum) : INFINITY;
+    found &= distance <= member->radius;
+    if (RARELY(found && distance == INFINITY))
+      leave(wave, i);
+    distances[member->slot] = found ? distance : INFINITY;
+    indices[member->slot] = found ? wave->tree.points.rows[member->best] : MISSING;
+  }
+}
+
+// Returns the count of blocks measured, or 0 if a query is not finite.
+INLINE size_t run_wave(Wave *wave, Form form, size_t place) {
+  if (RARELY(!enlist(wave, form.dims, place)))
+    return 0;
+  const bool single = wave->request->k == 1;
   descend(wave, form);
+  for (size_t i = 0; (wave->batch->order || wave->batch->queries.rows) && i < wave->count; i++)
+    prefetch_for(wave, i, place);
   size_t vectors = (wave->wanted + wave->wanted / 4 - 1) / VI_LANES + 1;
-  Visits visits = leaves_near_home(wave, place);
-  for (bool refine = wave->refine;; refine = false) {
-    if (vectors == 1)
+  Visits visits = single ? (Visits){wave->homes, wave->count} : leaves_near_home(wave);
+  for (int spreads = wave->refine ? 2 : 1;; spreads--) {
+    if (single || !spreads)
+      (single ? keep_best : gather)(wave, catch_blocks(wave, form, visits));
+    else if (vectors == 1)
       tighten(wave, form, visits, 1);
     else
       tighten(wave, form, visits, vectors);
-    visits = spread(wave, form, refine ? REFINING_FRACTION : 1);
-    if (!refine)
+    if (!spreads)
       break;
+    visits = spread(wave, form, spreads > 1 ? REFINING_FRACTION : 1);
     vectors = LESSER(2 * vectors, MOST_MINIMA / VI_LANES);
   }
   // Wide points that fill few dimensions reach as few leaves as narrow ones.
   wave->refine = form.dims >= LEAST_REFINED_DIMS &&
                  visits.count > wave->count * (LEAVES_WORTH_REFINING + 2 * wave->seeds);
-  gather(wave, form, visits);
   return (visits.count + wave->count) * (wave->tree.leaf_size / BLOCK);
 }
 
 INLINE int32_t position_of(const Haul *haul, size_t tag) {
-  return haul->positions[tag / BLOCK] + (int32_t)(tag % BLOCK);
+  return haul->to_position[tag / BLOCK] + (int32_t)tag;
+}
+
+INLINE double sum_of(const Wave *wave, const Haul *haul, size_t tag) {
+  return ((const double *)wave->sums)[haul->to_sum[tag / BLOCK] + (int32_t)tag];
 }
 
 // Words that are two steps apart have sums more than the margin apart, unless those are tiny.
 INLINE bool steps_are_too_fine(const Member *member) { return member->bound < SMALLEST_STEPPED; }
 
-// Sorts the words, with INT32_MAX after the last. Where one untied word is all that is wanted, the
-// others are dropped.
-INLINE void sort_haul(const Wave *wave, Member *member, int32_t *words) {
-  size_t count = member->count;
-  if (wave->wanted == 1 && count && count <= VI_LANES && !steps_are_too_fine(member)) {
-    vi all = vi_blend(first_lanes(count), vi_set(INT32_MAX), vi_load(words));
-    int32_t least = vi_least(all);
-    if (count_bits(vi_lt(vi_sub(all, vi_set(2 * TAGS)), vi_set(least))) == 1) {
-      words[0] = least;
-      words[1] = INT32_MAX;
-      member->count = 1;
-      return;
-    }
-  }
+// Sorts the words, with INT32_MAX after the last.
+INLINE void sort_haul(size_t count, int32_t *words) {
   if (count) {
     sort_words(words, count, words);
     words[count] = INT32_MAX;
   }
 }
 
-// Returns false, having perhaps written to the slot, if the words do not settle the order.
+// Returns false if the words do not settle the order.
 INLINE bool report(const Wave *wave, size_t query, bool square_root) {
   const Request *request = wave->request;
   const Points *points = &wave->tree.points;
   const Member *member = &wave->members[query];
   const Haul *haul = &wave->haul[query];
-  const double *sums = (const double *)haul->sums;
   bool tied = steps_are_too_fine(member) && member->count > 1;
   // Untied, a query that is a row of the data finds that row first.
   size_t own = meets_own_row(request, member->slot) && member->count;
@@ -468,14 +702,21 @@ INLINE bool report(const Wave *wave, size_t query, bool square_root) {
 
   double *distances = request->distances + member->slot * k;
   intptr_t *indices = request->indices + member->slot * k;
+  for (size_t rank = 0; rank < found; rank += VI_LANES) {
+    vi gaps = vi_sub(vi_load(words + rank + 1), vi_load(words + rank));
+    tied |= (vi_lt(gaps, vi_set(2 * TAGS)) & first_lanes(found - rank)) != 0;
+  }
+  if (tied)
+    return false;
+  const int32_t *rows = points->rows;
   for (size_t rank = 0; rank < found; rank++) {
     size_t tag = (size_t)words[rank] % TAGS;
-    tied |= words[rank + 1] - words[rank] < 2 * TAGS;
-    distances[rank] = square_root ? sqrt(sums[tag]) : root_of(&request->metric, sums[tag]);
-    indices[rank] = points->rows[position_of(haul, tag)];
+    double sum = sum_of(wave, haul, tag);
+    indices[rank] = rows[position_of(haul, tag)];
+    distances[rank] = square_root ? sqrt(sum) : root_of(&request->metric, sum);
   }
   size_t first = found ? (size_t)words[0] % TAGS : 0;
-  if (found && sums[first] < SMALLEST_ACCURATE_SUM)
+  if (found && sum_of(wave, haul, first) < SMALLEST_ACCURATE_SUM)
     distances[0] = distance_to(&request->metric, points, position_of(haul, first),
                                wave->queries + query * points->dims);
   if (member->radius < INFINITY)
@@ -485,7 +726,7 @@ INLINE bool report(const Wave *wave, size_t query, bool square_root) {
     distances[rank] = INFINITY;
     indices[rank] = MISSING;
   }
-  return !tied;
+  return true;
 }
 
 // Whether the points of a query's first words equal it.
@@ -498,7 +739,7 @@ INLINE bool are_copies(const Wave *wave, size_t query, size_t count) {
     if (tag / BLOCK != block) {
       BlockValues gaps;
       block = tag / BLOCK;
-      measure(wave, (Form){LARGEST, dims, false}, query, (size_t)haul->positions[block], &gaps);
+      measure(wave, (Form){LARGEST, dims, false}, query, (size_t)position_of(haul, block * BLOCK), &gaps);
       copies = at_most(gaps, 0);
     }
     if (!(copies >> tag % BLOCK & 1))
@@ -514,7 +755,6 @@ OUTLINE bool report_equal_sums(const Wave *wave, size_t query) {
   const Points *points = &wave->tree.points;
   const Member *member = &wave->members[query];
   const Haul *haul = &wave->haul[query];
-  const double *sums = (const double *)haul->sums;
   const int32_t *words = haul->words;
   size_t k = request->k, found = 0;
   double *distances = request->distances + member->slot * k;
@@ -523,12 +763,12 @@ OUTLINE bool report_equal_sums(const Wave *wave, size_t query) {
   for (size_t next = 0, count; found < k; next += count) {
     if (next == member->count)
       return false;
-    double sum = sums[words[next] % TAGS];
+    double sum = sum_of(wave, haul, (size_t)words[next] % TAGS);
     bool equal = true;
     count = 0;
     do {
       size_t tag = (size_t)words[next + count] % TAGS;
-      equal &= sums[tag] == sum;
+      equal &= sum_of(wave, haul, tag) == sum;
       rows[count++] = points->rows[position_of(haul, tag)];
     } while (
         next + count < member->count &&
@@ -562,16 +802,24 @@ OUTLINE bool report_by_collector(const Wave *wave, size_t query) {
     return false;
   for (size_t i = 0; i < count; i++) {
     size_t tag = (size_t)words[i] % TAGS;
-    collector_add(collector, ((const double *)haul->sums)[tag], position_of(haul, tag));
+    collector_add(collector, sum_of(wave, haul, tag), position_of(haul, tag));
   }
   return collector_finish(collector) == SUCCESS;
 }
 
 uint32_t search_wave(Wave *wave, size_t place, size_t count, size_t *work) {
   wave->count = count;
-  WITH_FORM(&wave->margin, wave->tree.points.dims, form, *work += run_wave(wave, form, place));
+  size_t blocks;
+  WITH_FORM(&wave->margin, wave->tree.points.dims, form, blocks = run_wave(wave, form, place));
+  if (!blocks)
+    return UINT32_MAX >> (WAVE - count);
+  *work += blocks;
+  if (wave->request->k == 1) {
+    report_best(wave);
+    return wave->left;
+  }
   for (size_t i = 0; i < count; i++)
-    sort_haul(wave, &wave->members[i], wave->haul[i].words);
+    sort_haul(wave->members[i].count, wave->haul[i].words);
   bool square_root = wave->request->metric.root == SQUARE_ROOT;
   for (size_t i = 0; i < count; i++) {
     if (wave->left >> i & 1)
