@@ -29,12 +29,11 @@ cdef extern from "tree/tree.h" nogil:
 
 cdef class Tree:
     cdef CTree tree
-    cdef readonly object values, rows
-    cdef object nodes, fitted
+    cdef object memory, nodes, fitted
     cdef readonly size_t lowest_nodes
 
     cdef Tree twin(self)
-    cdef void keep_levels_in(self, nodes)
+    cdef void keep_levels_in(self, void *nodes) noexcept
 
 
 cdef class Batch:

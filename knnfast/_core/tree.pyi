@@ -33,7 +33,6 @@ class Batch:
     def __len__(self) -> int: ...
 
 class Tree:
-    values: NDArray[np.uint8]
     rows: NDArray[np.uint8]
     lowest_nodes: int
     def __init__(self, source: NDArray[Any], leaf_size: int, row_count: int = 0) -> None: ...
@@ -72,6 +71,14 @@ class Tree:
     def search(
         self, request: Request, batch: Batch, hits: HitList | None, start: int, stop: int
     ) -> int: ...
+    def measure_rows(
+        self,
+        metric: Metric,
+        query: NDArray[np.float64],
+        out: NDArray[np.float64],
+        start: int,
+        stop: int,
+    ) -> None: ...
     def nearest_to_few(
         self, metric: Metric, queries: object, k: object, mask: NDArray[np.bool_] | None
     ) -> tuple[NDArray[np.float64], NDArray[np.intp]] | None: ...

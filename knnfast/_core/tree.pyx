@@ -12,6 +12,7 @@ from knnfast._core.base cimport (
     FLOAT64,
     Metric,
     Points,
+    CMetric,
     CRequest,
     Request,
     SmallSearch,
@@ -70,6 +71,9 @@ cdef extern from "tree/split.h" nogil:
     Status (*search_tree_on(int))(
         const CTree *, const CRequest *, const CBatch *, size_t *, size_t
     ) noexcept
+    void (*measure_rows_on(int))(
+        const CTree *, const CMetric *, const double *, double *, size_t, size_t
+    ) noexcept
     size_t (*find_in_box_on(int))(
         const CTree *, const double *, const double *, intptr_t *, size_t
     ) noexcept
@@ -116,10 +120,13 @@ cdef class Splitter:
 
         cdef size_t column = splitter.stride * sizeof(int32_t), dims = splitter.source.dims
         self.memory = aligned((dims + 1) * column)
-        self.borrowed = aligned(dims * column) if tree is None else tree.values
-        self.rows = aligned(column)[:column].view(np.int32) if tree is None else tree.rows
+        if tree is None:
+            self.borrowed = aligned(dims * column)
+            self.rows = aligned(column)[:column].view(np.int32)
+            splitter.rows[0] = <int32_t *>address(self.rows)
+        else:
+            self.borrowed, splitter.rows[0] = tree.memory, <int32_t *>tree.tree.points.rows
         splitter.sketches[0] = <int32_t *>address(self.borrowed)
-        splitter.rows[0] = <int32_t *>address(self.rows)
         splitter.sketches[1] = <int32_t *>address(self.memory)
         splitter.rows[1] = splitter.sketches[1] + dims * splitter.stride
         if tree is not None:
@@ -221,16 +228,16 @@ cdef size_t node_bytes(size_t dims) noexcept:
     return FANOUT * (2 * dims * sizeof(double) + sizeof(uint64_t) + sizeof(int32_t))
 
 
-cdef void lay_out(Hierarchy *hierarchy, size_t dims, memory):
-    hierarchy.boxes = <double *>address(memory)
+cdef void lay_out(Hierarchy *hierarchy, size_t dims, void *memory) noexcept:
+    hierarchy.boxes = <double *>memory
     hierarchy.links = <uint64_t *>(hierarchy.boxes + hierarchy.count * dims * 2 * FANOUT)
     hierarchy.lowest_rows = <int32_t *>(hierarchy.links + hierarchy.count * FANOUT)
 
 
-cdef object copy_of(memory):
-    cdef size_t size = len(memory[:])
+cdef object copy_of(Hierarchy hierarchy, size_t dims):
+    cdef size_t size = hierarchy.count * node_bytes(dims)
     copy = aligned(size)
-    memcpy(address(copy), address(memory), size)
+    memcpy(address(copy), hierarchy.boxes, size)
     return copy
 
 
@@ -244,16 +251,23 @@ cdef class Tree:
         tree.row_count = row_count or tree.points.count
         cdef size_t stride = stride_for(tree.points.count), nodes = lay_out_levels(tree)
         self.lowest_nodes = tree.nodes_on[1]
-        self.values = aligned(stride * tree.points.dims * source.itemsize)
-        self.rows = aligned(stride * sizeof(int32_t))
-        tree.points.values = address(self.values)
-        tree.points.rows = <int32_t *>address(self.rows)
-        self.keep_levels_in(aligned(nodes * node_bytes(tree.points.dims)))
+        cdef size_t values_size = stride * tree.points.dims * <size_t>source.itemsize
+        cdef size_t rows_size = stride * sizeof(int32_t)
+        # In one piece, which is so much of a build's memory that malloc keeps it all for the next.
+        self.memory = aligned(values_size + rows_size + nodes * node_bytes(tree.points.dims))
+        cdef char *memory = <char *>address(self.memory)
+        tree.points.values, tree.points.rows = memory, <int32_t *>(memory + values_size)
+        self.keep_levels_in(memory + values_size + rows_size)
 
-    cdef void keep_levels_in(self, nodes):
+    @property
+    def rows(self):
+        """The bytes of the row at each position."""
+        cdef size_t first = <char *>self.tree.points.rows - <char *>self.tree.points.values
+        return self.memory[first:first + self.tree.points.count * sizeof(int32_t)]
+
+    cdef void keep_levels_in(self, void *nodes) noexcept:
         cdef CTree *tree = &self.tree
         cdef Hierarchy levels = levels_of(tree)
-        self.nodes = nodes
         lay_out(&levels, tree.points.dims, nodes)
         tree.boxes, tree.links, tree.lowest_rows = levels.boxes, levels.links, levels.lowest_rows
         if self.fitted is None:
@@ -261,7 +275,7 @@ cdef class Tree:
 
     cdef Tree twin(self):
         cdef Tree twin = Tree.__new__(Tree)
-        twin.tree, twin.values, twin.rows = self.tree, self.values, self.rows
+        twin.tree, twin.memory = self.tree, self.memory
         twin.nodes, twin.fitted, twin.lowest_nodes = self.nodes, self.fitted, self.lowest_nodes
         return twin
 
@@ -274,10 +288,12 @@ cdef class Tree:
     def with_own_nodes(self):
         """The same tree, to `enclose` again around the rows that a mask shows."""
         cdef Tree twin = self.twin()
+        cdef size_t dims = self.tree.points.dims
         if self.fitted is not None:
-            twin.fitted = copy_of(self.fitted)
-            lay_out(&twin.tree.linked, self.tree.points.dims, twin.fitted)
-        twin.keep_levels_in(copy_of(self.nodes))
+            twin.fitted = copy_of(self.tree.linked, dims)
+            lay_out(&twin.tree.linked, dims, address(twin.fitted))
+        twin.nodes = copy_of(levels_of(&self.tree), dims)
+        twin.keep_levels_in(address(twin.nodes))
         return twin
 
     def node_count(self, bint fitted):
@@ -305,7 +321,7 @@ cdef class Tree:
             fits = fit_to_splits_on(target())(&splitter.splitter, positions, count, &fitted)
         if fits:
             self.fitted = aligned(fitted.count * node_bytes(dims))
-            lay_out(&fitted, dims, self.fitted)
+            lay_out(&fitted, dims, address(self.fitted))
             memcpy(fitted.links, address(links), fitted.count * FANOUT * sizeof(uint64_t))
             self.tree.linked = fitted
 
@@ -388,6 +404,13 @@ cdef class Tree:
             status = search_tree_on(target())(&self.tree, &own, &batch.batch, &start, stop)
         check(status)
         return start
+
+    def measure_rows(self, Metric metric not None, query, out, size_t start, size_t stop):
+        """Write the distances from a placed float64 query to some positions, by row."""
+        cdef const double *point = <const double *>address(query)
+        cdef double *distances = <double *>address(out)
+        with nogil:
+            measure_rows_on(target())(&self.tree, &metric.c, point, distances, start, stop)
 
     def nearest_to_few(self, Metric metric not None, queries, k, mask):
         if not metric.tree_takes_raw_points:

@@ -9,20 +9,22 @@ from knnfast._base.checks import Points
 from knnfast._base.metrics import placed
 from knnfast._base.threads import run_chunks
 from knnfast._core import ranges
-from knnfast._core.base import Metric
+from knnfast._core.base import TOO_FAR, Metric
 from knnfast._core.hits import HitList
 from knnfast._core.tree import BLOCK_SIZE, CACHED_BYTES, LEAST_GUESSED_K, Batch, Splitter, Tree
 from knnfast._engines.costs import USUAL_K, tree_seconds_a_query
+from knnfast._engines.long_lines import LONGEST_WHOLE_LINE, select_in_long_line
 from knnfast._engines.protocol import Chunk, Counts, Floats, Mask, Order, Ranking, Rows, Search
 from knnfast._engines.tree_build import arrange, build
 from knnfast._engines.tree_masks import Course, Pruner, Work
-from knnfast._results import Neighbors
+from knnfast._results import MISSING, Neighbors
 
 LEAF_SIZE, LARGEST_LEAF = 16, 2**20
 POINTS_IN_CACHE = 1024  # queries that are roughly ordered keep to about this many at a time
 # A search this quick gains from the order of its queries only what it saves in cache misses.
 QUICK_SECONDS = 2.5e-7
 QUERIES_WORTH_ORDERING = 64
+ROWS_A_SELECTED_ROW = 16
 HEAVY_QUERIES = 1024  # are taken to be like one that was
 
 
@@ -83,6 +85,9 @@ class TreeEngine:
 
     def nearest(self, search: Search, found: Neighbors) -> None:
         k = found.indices.shape[1]
+        if k > LONGEST_WHOLE_LINE and k * ROWS_A_SELECTED_ROW > self._count:
+            self._select_from_all(search, found)
+            return
         seconds = tree_seconds_a_query(self._dims, k)
         batch = self.batch(search, roughly=seconds < QUICK_SECONDS and k < LEAST_GUESSED_K)
 
@@ -92,6 +97,26 @@ class TreeEngine:
 
         course = Course(self._pruner, search, len(batch), k, seconds)
         run_chunks(partial(course.run, work), len(batch), search.workers, seconds)
+
+    def _select_from_all(self, search: Search, found: Neighbors) -> None:
+        """For a k so large that the tree prunes little, and Ctrl-C could not wait for one sort."""
+        queries = placed(search.query_points(self), search.metric, search.workers)
+        radii, line = np.broadcast_to(search.radii, len(queries)), np.empty(self._count)
+        k = min(found.indices.shape[1], self._count)
+        for slot, (distances, indices) in enumerate(zip(*found, strict=True)):
+            query = queries[slot].astype(np.float64)
+            work = partial(self.tree.measure_rows, search.metric, query, line)
+            run_chunks(work, self._count, search.workers, 5e-9 * self._dims)
+            unwanted = line > radii[slot]
+            if search.mask is not None:
+                unwanted |= ~search.mask
+            unwanted[slot if search.queries is None else slice(0)] = True
+            np.putmask(line, unwanted, np.inf)
+            select_in_long_line(line, False, distances[:k], indices[:k], search.workers)
+            count = min(k, self._count - int(np.count_nonzero(unwanted)))
+            if count and distances[count - 1] == np.inf:
+                raise OverflowError(TOO_FAR)
+            distances[count:], indices[count:] = np.inf, MISSING
 
     def count(self, search: Search, counts: Counts) -> None:
         stream = self.hits(search, "rows_alone")

@@ -184,3 +184,15 @@ def test_heavy_flocks_are_split():
     near = knnfast.cdist(queries, data, p=1.5) <= 5
     np.testing.assert_array_equal(index.count(queries, 5), near.sum(axis=1))
     np.testing.assert_array_equal(index.radius(queries, 5, order="row").indices, near.nonzero()[1])
+
+
+@pytest.mark.parametrize("own_rows", [False, True])
+def test_a_huge_k_is_selected_from_all_the_distances(own_rows, monkeypatch):
+    rng = np.random.default_rng(0)
+    data, mask = rng.integers(0, 9, (150, 2)), rng.random(150) < 0.8
+    index, queries = Index(data, algorithm="kd_tree"), None if own_rows else data[:5] + 0.5
+    for options in {"mask": mask}, {"max_distance": 4}:
+        expected = index.knn(queries, 130, **options)
+        with monkeypatch.context() as patch:
+            patch.setattr("knnfast._engines.tree.LONGEST_WHOLE_LINE", 0)
+            np.testing.assert_array_equal(index.knn(queries, 130, **options), expected)

@@ -120,7 +120,8 @@ INLINE void enclose_blocks(const Tree *tree, size_t dims, size_t node) {
     vd lows[FANOUT], highs[FANOUT];
     UNROLL
     for (size_t lane = 0; lane < FANOUT; lane++) {
-      BlockValues values = load_axis(block_at(tree, dims, start + lane * BLOCK), tree->points.dtype, axis);
+      BlockValues values =
+          load_axis(block_at(tree, dims, start + lane * BLOCK), tree->points.dtype, axis);
       lows[lane] = vd_min(values.half[0], values.half[1]);
       highs[lane] = vd_max(values.half[0], values.half[1]);
     }
@@ -128,7 +129,8 @@ INLINE void enclose_blocks(const Tree *tree, size_t dims, size_t node) {
     vd_store(boxes + (2 * axis + 1) * FANOUT, extremes_of_each(highs, true));
   }
   for (size_t lane = 0; lane < FANOUT; lane++)
-    lowest_rows_of(tree, 1, node)[lane] = vi_least(vi_load(tree->points.rows + start + lane * BLOCK));
+    lowest_rows_of(tree, 1, node)[lane] =
+        vi_least(vi_load(tree->points.rows + start + lane * BLOCK));
 }
 
 INLINE void fill_node(const Tree *tree, const Points *source, const int32_t *numbers, size_t dims,

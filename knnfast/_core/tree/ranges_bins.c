@@ -318,8 +318,12 @@ Status TARGETED(fill_bins)(const Tree *tree, const Histogram *histogram, const B
   Flock *flock = &binner.flock;
   if (!flock_open(flock, tree, batch))
     return OUT_OF_MEMORY;
-  for (; *next < stop && !flock_is_tired(flock); *next += flock->size) {
-    flock_load(flock, *next, stop);
+  // A flock cannot be abandoned here. So it is as large as keeps it short if each member does the
+  // work of the last flock's members, or at first, measures every point.
+  size_t budget = work_budget(tree, &histogram->metric), each = tree->points.count / BLOCK;
+  for (; *next < stop && flock->work < budget; *next += flock->size) {
+    size_t work_before = flock->work;
+    flock_load(flock, *next, LESSER(stop, *next + 1 + 2 * budget / (each + 1)));
     flock_use_margin(flock, histogram->table->margin, histogram->table->bound);
     for (size_t member = 0; member < flock->size; member++) {
       if (histogram->each_pair_once)
@@ -328,6 +332,7 @@ Status TARGETED(fill_bins)(const Tree *tree, const Histogram *histogram, const B
         binner.weights[member] = histogram->query_weights[flock->slots[member]];
     }
     WITH_FORM(&flock->margin, tree->points.dims, form, walk_flock(&binner, form));
+    each = (flock->work - work_before) / flock->size;
   }
   flock_close(flock);
   return SUCCESS;

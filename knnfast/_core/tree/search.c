@@ -224,6 +224,12 @@ Status TARGETED(search_tree)(const Tree *tree, const Request *request, const Bat
   return status;
 }
 
+void TARGETED(measure_rows)(const Tree *tree, const Metric *metric, const double *query,
+                            double *distances, size_t start, size_t stop) {
+  for (size_t position = start; position < stop; position++)
+    distances[tree->points.rows[position]] = distance_to(metric, &tree->points, position, query);
+}
+
 size_t TARGETED(find_in_box)(const Tree *tree, const double *low, const double *high,
                              intptr_t *rows, size_t most) {
   const Form form = {LARGEST, tree->points.dims, false};

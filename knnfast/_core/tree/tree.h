@@ -116,6 +116,11 @@ INLINE size_t work_budget(const Tree *tree, const Metric *metric) {
 KERNEL(Status, search_tree,
        (const Tree *tree, const Request *request, const Batch *batch, size_t *next, size_t stop));
 
+// Writes the distance from a query to each of positions [start, stop), at its row.
+KERNEL(void, measure_rows,
+       (const Tree *tree, const Metric *metric, const double *query, double *distances,
+        size_t start, size_t stop));
+
 // Counts the rows inside a box, and lists them in no order unless `rows` is NULL. It stops at
 // `most`.
 KERNEL(size_t, find_in_box,

@@ -30,7 +30,8 @@ INLINE vd extremes_of_each(vd *vectors, bool greatest) {
     UNROLL
     for (int i = 0; i < VD_LANES; i += 2 * flip) {
       vd_trade(&vectors[i], &vectors[i + flip], flip);
-      vectors[i] = greatest ? vd_max(vectors[i], vectors[i + flip]) : vd_min(vectors[i], vectors[i + flip]);
+      vectors[i] =
+          greatest ? vd_max(vectors[i], vectors[i + flip]) : vd_min(vectors[i], vectors[i + flip]);
     }
   }
   return vectors[0];

@@ -90,16 +90,16 @@ struct Wave {
   size_t wanted, query_bytes;
   bool is_large;
   bool uncached; // the tree is large, and these queries lie too far apart to warm it for each other
-  size_t share; // of a list of visits, for each query
+  size_t share;  // of a list of visits, for each query
   Visit *lists[3];
   Visit homes[WAVE + VD_LANES];
   uint64_t last_steps[WAVE + VD_LANES]; // on the way to each: eight times a first step, plus a lane
-  Visits steps; // the nodes on the ways home
-  double *turns; // for each, a key that names the child that is next
-  vd *paths;    // for each, the sums to all its children
-  Visits shared; // the nodes above those, which are on every query's way
-  double *low, *high; // the box around the queries
-  size_t seeds; // leaves that hold a few times k points
+  Visits steps;                         // the nodes on the ways home
+  double *turns;                        // for each, a key that names the child that is next
+  vd *paths;                            // for each, the sums to all its children
+  Visits shared;                        // the nodes above those, which are on every query's way
+  double *low, *high;                   // the box around the queries
+  size_t seeds;                         // leaves that hold a few times k points
   bool refine;
   int misses, apart; // waves in a row that shared no node, and waves that are not to try
   double *queries;
@@ -285,7 +285,8 @@ INLINE void descend(Wave *wave, Form form) {
     wave->misses = wave->shared.count ? 0 : wave->misses + 1;
     wave->apart = wave->misses < MOST_MISSES ? 0 : WAVES_APART;
   }
-  wave->uncached = wave->is_large && (int)wave->shared.count + WARM_HEIGHT < wave->tree.linked.height;
+  wave->uncached =
+      wave->is_large && (int)wave->shared.count + WARM_HEIGHT < wave->tree.linked.height;
   Visits steps = {wave->steps.items, wave->count};
   vd *paths = wave->paths;
   double *turns = wave->turns;
@@ -293,7 +294,8 @@ INLINE void descend(Wave *wave, Form form) {
   const Link *links = wave->tree.linked.links;
   for (size_t i = 0; i < steps.count; i++)
     steps.items[i] = visit_by(i, top);
-  for (size_t start = 0, end, depth = wave->shared.count + 1; start < (end = steps.count); start = end, depth++) {
+  for (size_t start = 0, end, depth = wave->shared.count + 1; start < (end = steps.count);
+       start = end, depth++) {
     for (size_t i = start; i < end; i++)
       paths[i] = sums_for(wave, form, steps.items[i]);
     for (size_t i = end; (i - start) % VD_LANES; i++)
@@ -310,7 +312,8 @@ INLINE void descend(Wave *wave, Form form) {
       vd_store_chosen((double *)steps.items + steps.count, some, present ^ homes);
       steps.count += count_bits(present ^ homes);
       vd_store_chosen((double *)wave->homes + arrived, some, homes);
-      vd_store_chosen((double *)wave->last_steps + arrived, vd_or(vd_set_bits(i * VD_LANES), lane_numbers()), homes);
+      vd_store_chosen((double *)wave->last_steps + arrived,
+                      vd_or(vd_set_bits(i * VD_LANES), lane_numbers()), homes);
       arrived += count_bits(homes);
     }
     for (size_t i = end; wave->uncached && depth >= CACHED_DEPTH && i < steps.count; i++)
@@ -363,16 +366,16 @@ INLINE void measure(const Wave *wave, Form form, size_t query, size_t position, 
 }
 
 // Runs `call` for each block of a leaf that is worth measuring. Most leaves are one whole block.
-#define FOR_WANTED_BLOCKS(wave, leaf, position, lanes, call) \
-  do { \
-    if (RARELY(!is_whole_block(leaf))) { \
-      size_t end = wanted_end(&(wave)->tree, (wave)->collector, leaf); \
-      EACH_BLOCK (target_of(leaf), end, position, lanes) \
-        call; \
-    } else { \
-      const size_t position = target_of(leaf), lanes = ALL_VI_LANES; \
-      call; \
-    } \
+#define FOR_WANTED_BLOCKS(wave, leaf, position, lanes, call)                                       \
+  do {                                                                                             \
+    if (RARELY(!is_whole_block(leaf))) {                                                           \
+      size_t end = wanted_end(&(wave)->tree, (wave)->collector, leaf);                             \
+      EACH_BLOCK(target_of(leaf), end, position, lanes)                                            \
+      call;                                                                                        \
+    } else {                                                                                       \
+      const size_t position = target_of(leaf), lanes = ALL_VI_LANES;                               \
+      call;                                                                                        \
+    }                                                                                              \
   } while (0)
 
 INLINE void lower_minima(Wave *wave, Form form, size_t query, size_t position, Lanes lanes,
@@ -444,7 +447,8 @@ INLINE Visits list_children(Wave *wave, Visits nodes) {
   for (size_t i = 0; i < nodes.count; i++) {
     Visit node = nodes.items[i];
     vd all = vd_load((const double *)links + target_of(node) * FANOUT);
-    append(wave, &children, vd_or(all, vd_set_bits(visit_by(query_of(node), 0))), children_in(node));
+    append(wave, &children, vd_or(all, vd_set_bits(visit_by(query_of(node), 0))),
+           children_in(node));
   }
   return children;
 }
@@ -487,8 +491,8 @@ INLINE Visits spread(Wave *wave, Form form, double fraction) {
     vd sums = sums_to_boxes(boxes, form, &wave->margin, (Box){wave->low, wave->high}, LEAST).low;
     Lanes children = children_in(node) & vd_le(sums, vd_set(widest));
     for (size_t i = 0; children && i < wave->count; i++)
-      list_if_reached(&nodes, visit_by(i, target_of(node)), children, sums_for(wave, form, visit_by(i, node)),
-                      bounds[i]);
+      list_if_reached(&nodes, visit_by(i, target_of(node)), children,
+                      sums_for(wave, form, visit_by(i, node)), bounds[i]);
   }
   while (nodes.count) {
     Visits visits = list_children(wave, nodes);
@@ -497,7 +501,8 @@ INLINE Visits spread(Wave *wave, Form form, double fraction) {
     for (size_t i = 0; i < visits.count; i++) {
       Visit node = visits.items[i];
       prefetch_ahead(wave, form.dims, visits, i, false);
-      list_if_reached(&nodes, node, ALL_VD_LANES, sums_for(wave, form, node), bounds[query_of(node)]);
+      list_if_reached(&nodes, node, ALL_VD_LANES, sums_for(wave, form, node),
+                      bounds[query_of(node)]);
     }
   }
   return leaves;
@@ -524,14 +529,14 @@ INLINE size_t catch_blocks(Wave *wave, Form form, Visits visits) {
     Visit leaf = visits.items[i];
     prefetch_ahead(wave, form.dims, visits, i, true);
     FOR_WANTED_BLOCKS(wave, leaf, position, lanes,
-                      caught = catch_block(wave, form, query_of(leaf), position, (Lanes)lanes, caught));
+                      caught =
+                          catch_block(wave, form, query_of(leaf), position, (Lanes)lanes, caught));
   }
   return caught;
 }
 
 OUTLINE void gather(Wave *wave, size_t caught) {
-  for (size_t i = 0; i < wave->count; i++)
-  {
+  for (size_t i = 0; i < wave->count; i++) {
     Member *member = &wave->members[i];
     member->least_word = (int32_t)(bits_of(fabs(member->bound)) >> 32) + 64 - WORD_RANGE;
     member->blocks = member->count = 0;
@@ -739,7 +744,8 @@ INLINE bool are_copies(const Wave *wave, size_t query, size_t count) {
     if (tag / BLOCK != block) {
       BlockValues gaps;
       block = tag / BLOCK;
-      measure(wave, (Form){LARGEST, dims, false}, query, (size_t)position_of(haul, block * BLOCK), &gaps);
+      measure(wave, (Form){LARGEST, dims, false}, query, (size_t)position_of(haul, block * BLOCK),
+              &gaps);
       copies = at_most(gaps, 0);
     }
     if (!(copies >> tag % BLOCK & 1))
