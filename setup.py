@@ -80,12 +80,11 @@ def targets(cpu: str, msvc: bool) -> dict[str, list[str]]:
     return {"portable": [], "neon": []} if cpu == "arm64" else {"portable": []}
 
 
-# The tiles that only some CPUs of a target have: kernel, name, target and GCC's flags.
+# The code tiles that only some CPUs of a target have: kernel, name, target and GCC's flags.
 EXTRA_TILES = [
     (CODE_TILE, "vnni", "avx512", ["-mavx512vnni"]),
     (f"{CODE_TILE}_amx", "amx", "avx512", ["-mamx-tile", "-mamx-int8"]),
     (CODE_TILE, "dot", "neon", ["-march=armv8.2-a+dotprod"]),
-    ("bits/tile", "vpopcnt", "avx512", ["-mavx512vpopcntdq"]),
 ]
 
 
@@ -103,8 +102,8 @@ def builds(module: str, cpu: str, msvc: bool = False) -> list[Build]:
     kernels = [source.relative_to(CORE).with_suffix("").as_posix() for source in sources]
     flags = targets(cpu, msvc)
     wanted = [(kernel, target, target, []) for kernel in kernels for target in flags]
-    extras = [tile for tile in EXTRA_TILES if tile[0].startswith(tuple(kernels))]
-    wanted += [tile for tile in extras if tile[2] in flags]
+    if CODE_TILE in kernels:
+        wanted += [tile for tile in EXTRA_TILES if tile[2] in flags]
 
     def build(kernel: str, name: str, target: str, more: list[str]) -> Build:
         macros = [f"-DTARGET={name}", f"-DTARGET_{name}", f"-DTARGET_{target}", f"-I{CORE}"]

@@ -1,4 +1,4 @@
-"""Points held as bits, for the metrics that only count columns. _core/bits/bits.h has the layout."""
+"""Points held as bits, for the metrics that only count columns."""
 
 from functools import partial
 from typing import Any, NamedTuple
@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from knnfast._base.checks import VALUES_A_PASS, Points, refuse_first
 from knnfast._base.threads import run_chunks
 from knnfast._core.base import Metric
-from knnfast._core.bits import PANEL_SIZE, PATCH_SHAPE, Bits
+from knnfast._core.bits import STRIPE_SIZE, Bits
 
 SECONDS_TO_PACK_A_BYTE = 1e-10
-SECONDS_A_WORD, SECONDS_TO_WRITE_A_DISTANCE = 2e-11, 5e-10
+SECONDS_A_SLICE, SECONDS_TO_WRITE_A_DISTANCE = 3e-13, 5e-10
 
 
 class Counting(NamedTuple):
@@ -45,14 +45,14 @@ class BitRows:
                 self.levels = _distinct(points)
                 points, seen = self.readable(points), max(len(self.levels) - 1, 1)
             self._pack(points, seen.bit_length(), workers)
-        self.seconds_a_pair = SECONDS_A_WORD * (self.bits.words * self.bits.planes + 1)
+        self.seconds_a_pair = SECONDS_A_SLICE * (self.bits.slices + 32)
 
     def _pack(self, points: Points, planes: int, workers: int | None) -> int:
         bits = self.bits = Bits(*self._counting, *points.shape, planes)
         seen = [0]
-        seconds = SECONDS_TO_PACK_A_BYTE * PANEL_SIZE * points.shape[1] * points.itemsize
+        seconds = SECONDS_TO_PACK_A_BYTE * STRIPE_SIZE * points.shape[1] * points.itemsize
         run_chunks(
-            lambda *span: seen.append(bits.pack(points, *span)), bits.panels, workers, seconds
+            lambda *span: seen.append(bits.pack(points, *span)), bits.stripes, workers, seconds
         )
         return min(seen) if min(seen) < 0 else max(seen)
 
@@ -72,12 +72,10 @@ class BitRows:
         chosen = (
             np.arange(*rows.indices(self.count)) if type(rows) is slice else np.flatnonzero(rows)
         )
-        panels, dims = self.bits.by_panel(), self.bits.dims
+        dims = self.bits.dims
         points = np.empty((len(chosen), dims), self._dtype)
         for span in _passes(len(chosen), dims):
-            words = np.ascontiguousarray(
-                panels[chosen[span] // PANEL_SIZE, :, chosen[span] % PANEL_SIZE]
-            )
+            words = self.bits.words_of(chosen[span])
             if self._counting.reading == "packed":
                 points[span] = words.view(np.uint8)[:, :dims]
             else:
@@ -99,8 +97,9 @@ def _distinct(points: Points) -> NDArray[np.float64]:
 def fill_by_counting(
     out: NDArray[np.float64], a: Points, b: Points, metric: Metric, workers: int | None
 ) -> None:
-    rows, (height, width) = BitRows(b, metric, workers), PATCH_SHAPE
+    rows = BitRows(b, metric, workers)
+    height, width = rows.bits.patch_shape
     patches = -(-len(a) // height) * -(-len(b) // width)
-    pairs = min(len(a), height) * min(len(b) + PANEL_SIZE, width)
+    pairs = min(len(a), height) * min(len(b) + STRIPE_SIZE, width)
     seconds = pairs * (rows.seconds_a_pair + SECONDS_TO_WRITE_A_DISTANCE)
     run_chunks(partial(rows.bits.fill, rows.readable(a), out), patches, workers, seconds)

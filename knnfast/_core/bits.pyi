@@ -6,21 +6,18 @@ from numpy.typing import NDArray
 from knnfast._core.base import Request
 from knnfast._core.hits import HitList
 
-GROUP_LIMIT: int
-PANEL_SIZE: int
-PATCH_SHAPE: tuple[int, int]
-
-def use_extensions(allowed: bool) -> None: ...
+STRIPE_SIZE: int
 
 class Bits:
     dims: int
-    panels: int
-    words: int
-    planes: int
+    slices: int
+    stripes: int
+    group_limit: int
+    patch_shape: tuple[int, int]
     def __init__(
         self, coefficient: str, reading: str, rows: int, dims: int, planes: int
     ) -> None: ...
-    def by_panel(self) -> NDArray[np.uint32]: ...
+    def words_of(self, rows: NDArray[np.intp]) -> NDArray[np.uint32]: ...
     def pack(self, data: NDArray[Any], start: int, stop: int) -> int: ...
     def search(
         self,

@@ -10,7 +10,6 @@ from knnfast._base.bits import BitRows
 from knnfast._base.checks import Points
 from knnfast._base.threads import SECONDS_WORTH_A_THREAD
 from knnfast._core.base import Metric, Request
-from knnfast._core.bits import GROUP_LIMIT
 from knnfast._engines.formulas.direct import (
     HITS_A_GROUP,
     SECONDS_A_GROUP,
@@ -54,7 +53,10 @@ class BitEngine(FormulaEngine):
             return None
         asked = queries if queries.ndim == 2 else queries[None]
         others = (count := len(asked)) - 1
-        if not 0 <= others < GROUP_LIMIT or others * self._seconds(k) > SECONDS_WORTH_A_THREAD:
+        if (
+            not 0 <= others < rows.bits.group_limit
+            or others * self._seconds(k) > SECONDS_WORTH_A_THREAD
+        ):
             return None
         distances, indices = np.empty((count, k)), np.empty((count, k), np.intp)
         request = Request(
@@ -78,5 +80,8 @@ class BitEngine(FormulaEngine):
         queries = None if search.queries is None else rows.readable(search.query_points(self))
         run = partial(rows.bits.search, queries)
         seconds = self._seconds(k)
-        largest = int(min(GROUP_LIMIT, HITS_A_GROUP / k, max(SECONDS_A_GROUP / seconds, 4))) or 1
+        largest = (
+            int(min(rows.bits.group_limit, HITS_A_GROUP / k, max(SECONDS_A_GROUP / seconds, 4)))
+            or 1
+        )
         return GroupStream(run, search, order, search.size(self), seconds, largest)

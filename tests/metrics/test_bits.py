@@ -2,21 +2,18 @@
 
 import pickle
 import tracemalloc
-from contextlib import contextmanager
 
 import numpy as np
 import pytest
 
 import knnfast
 from knnfast import Index, reference
-from knnfast._core import bits
 from knnfast._core.base import TARGETS
 from tests.awkward import instruction_set, outcome
 from tests.metrics.test_searches import check_against_table, seeded
 
 BOOLEAN = ["hamming", "jaccard", "dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule"]
 METRICS = [*BOOLEAN, "bit_hamming", "bit_jaccard"]
-TILES = [(target, False) for target in TARGETS] + [(TARGETS[-1], True)]
 CATEGORIES = {
     "booleans": np.array([False, True]),
     "bytes": np.array([0, 1, 2, 255], np.uint8),
@@ -29,16 +26,6 @@ CATEGORIES = {
 }
 
 
-@contextmanager
-def tile(target, extended):
-    bits.use_extensions(extended)
-    try:
-        with instruction_set(target):
-            yield
-    finally:
-        bits.use_extensions(True)
-
-
 def rows_for(metric, rng, count, columns, shares=(0, 0.03, 0.5, 0.5, 0.9, 1)):
     truths = rng.random((count, columns)) < rng.choice(shares, (count, 1))
     return np.packbits(truths, axis=1) if metric.startswith("bit_") else truths
@@ -46,33 +33,35 @@ def rows_for(metric, rng, count, columns, shares=(0, 0.03, 0.5, 0.5, 0.9, 1)):
 
 @pytest.mark.sanitize
 @pytest.mark.parametrize("metric", [*METRICS, "matching", "sokalmichener"])
-def test_tables_equal_the_twins_on_every_tile(metric):
+def test_tables_equal_the_twins_on_every_instruction_set(metric):
     for columns, count in (1, 3), (21, 70), (32, 9), (77, 9), (1030, 7):
         b = rows_for(metric, seeded(metric, columns), count, columns)
         expected = reference.cdist(b[:5], b, metric)
-        for each in TILES:
-            with tile(*each):
-                assert knnfast.cdist(b[:5], b, metric).tolist() == expected, each
+        for target in TARGETS:
+            with instruction_set(target):
+                assert knnfast.cdist(b[:5], b, metric).tolist() == expected, target
 
 
 @pytest.mark.parametrize("metric", BOOLEAN)
 def test_tables_are_scipys(metric):
     distance = pytest.importorskip("scipy.spatial.distance")
     rng = seeded(metric)
-    a, b = rows_for(metric, rng, 19, 45), rows_for(metric, rng, 4200, 45)
+    a, b = rows_for(metric, rng, 19, 45), rows_for(metric, rng, 8300, 45)
     expected = np.nan_to_num(distance.cdist(a, b, metric))  # two empty rows are at 0
     np.testing.assert_allclose(knnfast.cdist(a, b, metric), expected, rtol=1e-15)
 
 
 @pytest.mark.parametrize("metric", METRICS)
-def test_searches_equal_the_tables_on_every_tile(metric):
-    for each in TILES:
+def test_searches_equal_the_tables_on_every_instruction_set(metric):
+    for target in TARGETS:
         for columns, shares in (6, [0.3]), (70, [0, 0.03, 0.5, 1]), (300, [0.004]), (1100, [0.4]):
-            rng = seeded(metric, each, columns)
-            points = rows_for(metric, rng, 311, columns, shares)
-            with tile(*each):
+            rng = seeded(metric, target, columns)
+            points = rows_for(metric, rng, 1111, columns, shares)
+            with instruction_set(target):
                 queries = points[-11:] if rng.random() < 0.8 else None
-                check_against_table(rng, {"metric": metric}, points[:302], queries)
+                check_against_table(
+                    rng, {"metric": metric}, points[: 1102 if queries is not None else 530], queries
+                )
 
 
 @pytest.mark.sanitize
@@ -90,8 +79,8 @@ def test_searches_equal_the_twins(metric):
 
 
 @pytest.mark.parametrize("metric", ["bit_hamming", "jaccard"])
-def test_pairs_of_many_panels(metric):
-    data = rows_for(metric, seeded(metric), 700, 24, [0.4])
+def test_pairs_of_many_stripes(metric):
+    data = rows_for(metric, seeded(metric), 1100, 24, [0.4])
     table = knnfast.cdist(data, data, metric)
     r = np.quantile(table, 0.02)
     assert Index(data, metric).pairs(r).tolist() == np.argwhere(np.triu(table <= r, 1)).tolist()
@@ -102,8 +91,8 @@ def test_pairs_of_many_panels(metric):
 def test_hamming_compares_values_whatever_the_queries_hold(held):
     rng = seeded(held)
     data = rng.choice(CATEGORIES[held], (70, 37))
-    for each in TILES:
-        with tile(*each):
+    for target in TARGETS:
+        with instruction_set(target):
             index = Index(data, "hamming")
             np.testing.assert_array_equal(index.data, data)
             for values in CATEGORIES.values():
@@ -179,5 +168,48 @@ def test_packed_rows_must_be_bytes(value):
 
 
 def test_rows_of_too_many_bits_are_refused():
-    with pytest.raises(ValueError, match="268,435,464 bits, but the limit is 268,435,456"):
-        Index(np.empty((0, 2**25 + 1), np.uint8), "bit_hamming")
+    with pytest.raises(ValueError, match="134,217,728 bits, but the limit is 134,217,696"):
+        Index(np.empty((0, 2**24), np.uint8), "bit_hamming")
+
+
+@pytest.mark.parametrize("metric", ["bit_hamming", "bit_jaccard"])
+def test_rows_too_wide_for_a_whole_group_of_queries(metric):
+    data = rows_for(metric, seeded(metric), 45, 70_000)
+    truths = np.unpackbits(data, axis=1)
+    differ = np.array([(truths != row).sum(axis=1) for row in truths])
+    either = np.array([(truths | row).sum(axis=1) for row in truths]).clip(1)
+    expected = differ if metric == "bit_hamming" else differ / either
+    np.testing.assert_array_equal(knnfast.cdist(data, data, metric), expected)
+    check_against_table(seeded(metric), {"metric": metric}, data, None)
+
+
+def test_categories_of_several_stripes_and_runs():
+    rng = seeded("categories")
+    for levels in 2, 5:  # the queries have one more
+        data, queries = rng.integers(0, levels, (1100, 250)), rng.integers(0, levels + 1, (9, 250))
+        queries[::2] %= levels
+        expected = (queries[:, None] != data).mean(axis=2)
+        np.testing.assert_array_equal(knnfast.cdist(queries, data, "hamming"), expected)
+        for asked in queries, queries, None:
+            check_against_table(rng, {"metric": "hamming"}, data, asked)
+
+
+@pytest.mark.parametrize("metric", ["hamming", "jaccard", "russellrao", "bit_hamming"])
+def test_the_interfaces_agree(metric):
+    neighbors = pytest.importorskip("knnfast.neighbors")
+    dask = pytest.importorskip("dask.array")
+    from knnfast.dask import knn
+
+    data, labels = rows_for(metric, seeded(metric), 90, 40), np.arange(90) % 3
+    expected = knnfast.knn(data, data[:7], 4, metric=metric)
+    spread = knn(dask.from_array(data, (32, -1)), data[:7], 4, metric=metric)
+    np.testing.assert_array_equal([each.compute(scheduler="sync") for each in spread], expected)
+    predicted = knnfast.classify(data, labels, data[:7], 1, metric=metric)
+    np.testing.assert_array_equal(predicted, labels[expected.indices[:, 0]])
+    if metric in BOOLEAN:
+        model = neighbors.NearestNeighbors(n_neighbors=4, metric=metric).fit(data)
+        assert model.backend_ == "knnfast"
+        np.testing.assert_array_equal(model.kneighbors(data[:7]), expected)
+        np.testing.assert_array_equal(
+            neighbors.BallTree(data, metric=metric).query(data[:7], 4), expected
+        )

@@ -1,8 +1,11 @@
 // Rows held as bits. Every metric here follows from three counts: the *mismatches* of a query and a
 // row, which are the columns where they differ, and the *size* of each, which is its set bits.
 //
-// A column holds a code, and each bit of the codes has a *plane*. Only categories need more than
-// one. A *word* holds one plane of 32 columns, and a *panel* the words of 64 rows, a row to a lane.
+// Rows are stored a stripe of 512 at a time. A *slice* is a vector with one bit of each, so a query
+// reads only the slices of the columns that it has set, and counts them for all 512 rows at once.
+// Those counts are slices too, one for each binary *digit*.
+//
+// A column of categories holds a code, and has a slice for each *plane*, or bit of the codes.
 #pragma once
 
 #include "collect/request.h"
@@ -18,71 +21,74 @@ typedef enum { EVERY_READING(AS_ENUMERATOR) } Reading;
 #define READING_NAMES EVERY_READING(AS_WORD)
 
 enum {
-  PANEL = 4 * BLOCK,
   WORD_BITS = 32,
-  MOST_COLUMNS = 1 << 28, // so that a screen's arithmetic fits in 32 bits
-  MOST_BIT_QUERIES = 128, // that go through the data together
+  BIT_STRIPE = WORD_BITS * BLOCK,
+  SLICES_A_STEP = 16, // that are counted together
+  RUN_DIGITS = 8,     // that stay in registers
+  MOST_DIGITS = 27,
+  MOST_COLUMNS = (1 << MOST_DIGITS) - WORD_BITS, // so that a slice's offset fits in 31 bits
+  MOST_BIT_QUERIES = 128,                        // that go through the data together
 };
 
 typedef struct {
   Coefficient coefficient;
   Reading reading;
-  size_t count, columns, words, planes;
-  int32_t *panels; // [panel][word][plane][lane], with zeros past the last column and row
+  size_t count, columns, planes;
+  size_t words;  // of a row's plane
+  size_t digits; // of a count of columns
+  size_t lanes;  // the words of a slice, which are fewer than a vector's if the rows are few
+  // A stripe has its slices as [column][plane], and then digits + 1 slices that hold each row's
+  // *blanks*: the columns less its size. The last of those is always zero.
+  int32_t *stripes;
 } Bits;
 
-// A row passes if (mismatches << shift) - slope * size < limit.
-typedef struct {
-  int32_t slope, limit;
-} BitScreen;
+// Works out the fields that follow from the others.
+INLINE void lay_out_bits(Bits *bits) {
+  bits->words = (bits->columns + WORD_BITS - 1) / WORD_BITS;
+  bits->digits = (size_t)GREATER(bit_length((unsigned)bits->columns), RUN_DIGITS);
+  bits->lanes = LESSER((bits->count + WORD_BITS - 1) / WORD_BITS, BLOCK);
+}
 
-typedef struct {
-  int32_t mismatches[PANEL];
-  size_t query;
-} Passed;
+INLINE size_t stripe_count(const Bits *bits) { return (bits->count + BIT_STRIPE - 1) / BIT_STRIPE; }
+INLINE size_t blanks_offset(const Bits *bits) { return bits->columns * bits->planes * bits->lanes; }
 
-typedef struct {
-  const Bits *bits;
-  size_t count;
-  // [query][plane][word]. A last plane marks the *strangers*: values that no row has a code for.
-  const int32_t *queries;
-  bool has_strangers;
-  const BitScreen *screens; // [query]
-  int shift;
-  const int32_t *zeros; // a query of them, if sizes are needed; else NULL, and slopes are ignored
+INLINE size_t words_a_stripe(const Bits *bits) {
+  return blanks_offset(bits) + (bits->digits + 1) * bits->lanes;
+}
 
-  // Of the last panel: the sizes of its rows, and the queries for which any passed.
-  int32_t sizes[PANEL];
-  Passed *passed;
-  size_t passed_count;
-} BitWork;
+// With room for a last step to overhang the columns.
+INLINE size_t words_in_all(const Bits *bits) {
+  return stripe_count(bits) * words_a_stripe(bits) + SLICES_A_STEP * bits->planes * BLOCK;
+}
 
-INLINE size_t words_a_query(const Bits *bits) { return (bits->planes + 1) * bits->words; }
-INLINE size_t words_a_panel(const Bits *bits) { return bits->words * bits->planes * PANEL; }
-INLINE size_t panel_count(const Bits *bits) { return (bits->count + PANEL - 1) / PANEL; }
+// As many as `most`, unless what they pick would take more than a few megabytes.
+INLINE size_t queries_together(const Bits *bits, size_t most) {
+  return LESSER((1 << 20) / (bits->columns * (bits->planes + 1)) + 1, most);
+}
 
-// The bit tile. It goes through panels [start, stop) until a row passes, and returns the next.
-typedef size_t BitTile(BitWork *work, size_t start, size_t stop);
-KERNEL(size_t, screen_panels, (BitWork * work, size_t start, size_t stop));
+// Fills stripes [start, stop). `seen` gets as many bits as the largest value has, or is -1 if
+// any is not a whole number that can be a code.
+KERNEL(Status, pack_stripes,
+       (const Bits *bits, const Points *points, size_t start, size_t stop, int32_t *seen));
 
-// Fills panels [start, stop). Returns the union of the values' bits, which is negative if any is
-// not a whole number that can be a code.
-KERNEL(int32_t, pack_panels, (const Bits *bits, const Points *points, size_t start, size_t stop));
+// Writes ascending rows as [row][plane][word], with `stride` words to a row.
+KERNEL(void, unpack_rows,
+       (const Bits *bits, const intptr_t *rows, size_t count, int32_t *words, size_t stride));
 
-// Queries [start, stop), which are at most MOST_BIT_QUERIES. NULL stands for the rows themselves.
+// Queries [start, stop), at most MOST_BIT_QUERIES. NULL stands for the rows themselves.
 KERNEL(Status, search_bits,
-       (const Bits *bits, BitTile *tile, const Request *request, const Points *queries,
-        size_t start, size_t stop));
+       (const Bits *bits, const Request *request, const Points *queries, size_t start,
+        size_t stop));
 
 // A table of all distances is filled a patch at a time, row after row of them.
-enum { QUERIES_A_PATCH = 16, PANELS_A_PATCH = 64 };
+enum { QUERIES_A_PATCH = 16, STRIPES_A_PATCH = 16 };
 KERNEL(Status, fill_bit_patches,
-       (const Bits *bits, BitTile *tile, const Points *queries, double *distances, size_t start,
-        size_t stop));
+       (const Bits *bits, const Points *queries, double *distances, size_t start, size_t stop));
 
 #ifdef TARGET
 #define pack_query TARGETED(pack_query)
 
-// Writes a row as BitWork takes it, and returns whether it has strangers.
-bool pack_query(const Bits *bits, const Points *queries, size_t row, int32_t *query);
+// Writes a row as [plane][word]. For categories, a last plane marks the *strangers*: the values
+// that have no code.
+void pack_query(const Bits *bits, const Points *queries, size_t row, int32_t *words);
 #endif

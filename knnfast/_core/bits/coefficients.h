@@ -35,11 +35,6 @@ INLINE double bit_distance(Coefficient coefficient, int32_t columns, int32_t mis
   abort();
 }
 
-// Leaves the terms of a screen 29 bits each.
-INLINE int screen_shift(const Bits *bits) {
-  return needs_sizes(bits->coefficient) ? 29 - bit_length((unsigned)bits->columns) : 0;
-}
-
 // The most mismatches within `bound`, for a coefficient that rises with them and needs no sizes.
 // The estimate is off by less than one, and the distance itself settles it.
 INLINE int32_t most_mismatches(Coefficient coefficient, int32_t columns, double bound) {
@@ -53,30 +48,35 @@ INLINE int32_t most_mismatches(Coefficient coefficient, int32_t columns, double 
   return most;
 }
 
-// A screen that passes every row within `bound` of a query.
+enum { FRACTION_DIGITS = 8 };
+
+// A row that shares `both` bits with a query passes if both >= least, and if
+// (both << FRACTION_DIGITS) + slope * blanks >= limit.
+typedef struct {
+  int32_t least, slope;
+  int64_t limit;
+} Overlap;
+
+// Every row within `bound`, which is not negative, has this overlap with a query.
 //
-// With m mismatches and sizes that add up to s, two rows share (s - m) / 2 bits. Russell and Rao's
-// distance is Hamming's of the columns that are not shared. Dice's is m / s, Jaccard's 2m / (s + m)
-// and Sokal and Sneath's 4m / (s + 3m), so each of these is within a bound if m <= ratio * s.
-// Rounding moves that ratio by far less than the 1 that is added to the slope.
-INLINE BitScreen screen_within(const Bits *bits, int32_t own_size, double bound) {
+// Russell and Rao's distance is Hamming's of the columns that are not shared. With sizes that add
+// up to s, Dice's is 1 - 2 both / s, Jaccard's 1 - both / (s - both), and Sokal and Sneath's 1 -
+// both / (2 s - 3 both). So each is within a bound only if both >= share * s, where the share is
+// lowered here by more than any rounding. A row's size is at least `both`, which gives the least.
+// The slope is the share, rounded down.
+INLINE Overlap overlap_within(const Bits *bits, int32_t own_size, double bound) {
   const Coefficient coefficient = bits->coefficient;
-  const int32_t columns = (int32_t)bits->columns, unit = 1 << screen_shift(bits);
-  if (bound < 0)
-    return (BitScreen){0, INT32_MIN};
-  if (!needs_sizes(coefficient))
-    return (BitScreen){0, most_mismatches(coefficient, columns, bound) + 1};
+  const int32_t columns = (int32_t)bits->columns, unit = 1 << FRACTION_DIGITS;
   if (coefficient == YULE || bound >= 1)
-    return (BitScreen){0, INT32_MAX};
-  if (coefficient == RUSSELLRAO) {
-    int32_t least_shared = columns - most_mismatches(HAMMING, columns, bound);
-    return (BitScreen){unit, (own_size - 2 * least_shared) * unit + 1};
-  }
-  double ratio = coefficient == DICE      ? bound
-                 : coefficient == JACCARD ? bound / (2 - bound)
-                                          : bound / (4 - 3 * bound);
-  int32_t slope = own_size ? (int32_t)(ratio * unit + 0.5) + 1 : 0; // an empty row is near its like
-  if (slope >= unit) // Rows that share nothing are at 1. They may be nearly all, and must not pass.
-    return (BitScreen){unit, (own_size - 2) * unit + 1};
-  return (BitScreen){slope, slope * own_size + 1};
+    return (Overlap){0};
+  if (coefficient == RUSSELLRAO)
+    return (Overlap){.least = columns - most_mismatches(HAMMING, columns, bound)};
+  if (!own_size) // only empty rows are nearer than 1
+    return (Overlap){.slope = 1, .limit = columns};
+  double likeness = GREATER(1 - bound - 0x1p-40, 0);
+  double share = coefficient == DICE      ? likeness / 2
+                 : coefficient == JACCARD ? likeness / (1 + likeness)
+                                          : 2 * likeness / (1 + 3 * likeness);
+  int32_t least = (int32_t)(share * own_size / (1 - share)) + 1, slope = (int32_t)(share * unit);
+  return (Overlap){least, slope, (int64_t)(share * own_size * unit) + (int64_t)slope * columns};
 }

@@ -1,5 +1,5 @@
-// From rows of values to words. The first column is a word's lowest bit.
-#include "bits/bits.h"
+// From rows of values to words, whose first column is their lowest bit, and from words to slices.
+#include "bits/count.h"
 #include "metric/blocks.h"
 
 // Sixteen values as codes, with -1 for each that is not a whole number from 0 to INT32_MAX.
@@ -19,13 +19,8 @@ INLINE vi codes_at(const void *values, Dtype dtype, size_t offset) {
 }
 
 INLINE uint32_t nonzero_columns(const vi codes[2], int32_t among) {
-  uint32_t zeros = 0;
-  UNROLL
-  for (int half = 0; half < 2; half++) {
-    vi lifted = vi_xor(vi_and(codes[half], vi_set(among)), vi_set(INT32_MIN));
-    zeros |= vi_lt(lifted, vi_set(INT32_MIN + 1)) << half * VI_LANES;
-  }
-  return ~zeros;
+  return vi_nonzero(vi_and(codes[0], vi_set(among))) | vi_nonzero(vi_and(codes[1], vi_set(among)))
+                                                           << VI_LANES;
 }
 
 // Where a row's words go.
@@ -78,40 +73,130 @@ static vi pack_row(const Bits *bits, const Points *points, size_t row, Place to)
   return seen;
 }
 
-int32_t TARGETED(pack_panels)(const Bits *bits, const Points *points, size_t start, size_t stop) {
-  vi seen = vi_set(0);
-  for (size_t first = start * PANEL; first < stop * PANEL; first += PANEL) {
-    int32_t *panel = bits->panels + first / PANEL * words_a_panel(bits);
-    size_t count = LESSER(bits->count - first, PANEL);
-    if (count < PANEL)
-      memset(panel, 0, words_a_panel(bits) * sizeof *panel);
-    for (size_t lane = 0; lane < count; lane++) {
-      Place to = {panel + lane, bits->planes * PANEL, PANEL, false};
-      if (bits->reading == PACKED)
-        copy_bytes(points, first + lane, to);
-      else
-        seen = vi_or(seen, pack_row(bits, points, first + lane, to));
-    }
-  }
-  int32_t lanes[VI_LANES], all = 0;
-  vi_store(lanes, seen);
-  for (int lane = 0; lane < VI_LANES; lane++)
-    all |= lanes[lane];
-  return all;
+void pack_query(const Bits *bits, const Points *queries, size_t row, int32_t *words) {
+  pack_row(bits, queries, row, (Place){words, 1, bits->words, bits->reading == CATEGORIES});
 }
 
-bool pack_query(const Bits *bits, const Points *queries, size_t row, int32_t *query) {
-  const size_t words = bits->words, planes = bits->planes;
-  int32_t *strangers = memset(query + planes * words, 0, words * sizeof *query), any = 0;
-  if (queries) {
-    pack_row(bits, queries, row, (Place){query, 1, words, bits->reading == CATEGORIES});
-  } else {
-    const int32_t *own = bits->panels + row / PANEL * words_a_panel(bits) + row % PANEL;
-    for (size_t plane = 0; plane < planes; plane++)
-      for (size_t word = 0; word < words; word++)
-        query[plane * words + word] = own[(word * planes + plane) * PANEL];
+// In each lane, bit i of vector j trades places with bit j of vector i. So one word of the rows
+// 32 * lane + i becomes the slices of its columns, and back again.
+static void transpose_bits(vi vectors[WORD_BITS]) {
+  uint32_t lower = 0xffff;
+  UNROLL
+  for (int flip = WORD_BITS / 2; flip; flip /= 2, lower ^= lower << flip)
+    UNROLL
+  for (int pair = 0; pair < WORD_BITS / 2; pair++) {
+    vi *a = vectors + pair / flip * 2 * flip + pair % flip, *b = a + flip;
+    vi changes = vi_and(vi_xor(vi_shift_right(*a, flip), *b), vi_set((int32_t)lower));
+    *a = vi_xor(*a, vi_shift_left(changes, flip));
+    *b = vi_xor(*b, changes);
   }
-  for (size_t word = 0; word < words; word++)
-    any |= strangers[word];
-  return any;
+}
+
+INLINE void store_slices(const Bits *bits, const vi *vectors, int32_t *slices, size_t count,
+                         size_t step) {
+  for (size_t i = 0; i < count; i++)
+    if (bits->lanes == VI_LANES)
+      vi_store(slices + i * step, vectors[i]);
+    else
+      memcpy(slices + i * step, vectors + i, bits->lanes * sizeof *slices);
+}
+
+// Writes the first slices of one word of a stripe's rows, `step` words apart.
+static void write_slices(const Bits *bits, const int32_t *words, int32_t *slices, size_t count,
+                         size_t step) {
+  vi vectors[WORD_BITS];
+  for (size_t i = 0; i < WORD_BITS; i++)
+    vectors[i] = vi_load(words + i * bits->lanes);
+  transpose_bits(vectors);
+  store_slices(bits, vectors, slices, LESSER(count, WORD_BITS), step);
+}
+
+// Writes a stripe's rows as [plane][word][bit][lane], with `step` from one word to the next.
+INLINE vi stage_rows(bool are_packed, const Bits *bits, const Points *points, size_t first,
+                     int32_t *staged, size_t step) {
+  const Points own = *points; // which the stores cannot change
+  const size_t lanes = bits->lanes, words = bits->words;
+  const size_t count = LESSER(bits->count - first, BIT_STRIPE);
+  vi seen = vi_set(0);
+  for (size_t row = 0; row < count; row++) {
+    Place to = {staged + row % WORD_BITS * lanes + row / WORD_BITS, step, words * step, false};
+    if (are_packed)
+      copy_bytes(&own, first + row, to);
+    else
+      seen = vi_or(seen, pack_row(bits, &own, first + row, to));
+  }
+  return seen;
+}
+
+// Fills in a stripe's blanks, by counting all the columns of its first plane.
+static void write_blanks(const Bits *bits, int32_t *slices) {
+  const size_t step = bits->planes * bits->lanes;
+  int32_t *blanks = slices + blanks_offset(bits), entries[SLICES_A_RUN];
+  memset(blanks, 0, (bits->digits + 1) * bits->lanes * sizeof *blanks);
+  vi digits[MOST_DIGITS];
+  memset(digits, 0, sizeof digits);
+  for (size_t first = 0; first < bits->columns; first += SLICES_A_RUN) {
+    size_t count = LESSER(bits->columns - first, SLICES_A_RUN);
+    Picks picks = {entries, round_up(count, SLICES_A_STEP), false};
+    for (size_t i = 0; i < picks.length; i++) // past the last column are the zeroed blanks
+      entries[i] = (int32_t)(LESSER(i, count) * step);
+    add_run(false, bits, slices + first * step, &picks, 0, (int32_t *)digits, VI_LANES, digits);
+  }
+  vi carry = vi_set(0); // columns - size is ~(size + ~columns)
+  for (size_t digit = 0; digit < bits->digits; digit++) {
+    vi columns = vi_set(unless_bit((int64_t)bits->columns, digit));
+    carry = vi_add_to_digit(digits + digit, columns, carry);
+    digits[digit] = vi_xor(digits[digit], vi_set(-1));
+  }
+  store_slices(bits, digits, blanks, bits->digits, bits->lanes);
+}
+
+Status TARGETED(pack_stripes)(const Bits *bits, const Points *points, size_t start, size_t stop,
+                              int32_t *seen) {
+  const size_t lanes = bits->lanes, planes = bits->planes, words = bits->words;
+  // The spare lanes keep a row's words out of one another's sets in the cache.
+  const size_t step = (WORD_BITS + 1) * lanes;
+  int32_t *staged = calloc(planes * words * step + VI_LANES, sizeof *staged);
+  if (!staged)
+    return OUT_OF_MEMORY;
+  vi all = vi_set(0);
+  for (size_t stripe = start; stripe < stop; stripe++) {
+    if (bits->reading == PACKED)
+      stage_rows(true, bits, points, stripe * BIT_STRIPE, staged, step);
+    else
+      all = vi_or(all, stage_rows(false, bits, points, stripe * BIT_STRIPE, staged, step));
+    int32_t *slices = bits->stripes + stripe * words_a_stripe(bits);
+    for (size_t plane = 0; plane < planes; plane++)
+      for (size_t word = 0, column = 0; word < words; word++, column += WORD_BITS)
+        write_slices(bits, staged + (plane * words + word) * step,
+                     slices + (column * planes + plane) * lanes, bits->columns - column,
+                     planes * lanes);
+    write_blanks(bits, slices);
+  }
+  free(staged);
+  *seen = vi_least(all) < 0 ? -1 : vi_most(all);
+  return SUCCESS;
+}
+
+void TARGETED(unpack_rows)(const Bits *bits, const intptr_t *rows, size_t count, int32_t *words,
+                           size_t stride) {
+  for (size_t first = 0, end = 0; first < count; first = end) {
+    size_t stripe = (size_t)rows[first] / BIT_STRIPE;
+    while (end < count && (size_t)rows[end] / BIT_STRIPE == stripe)
+      end++;
+    const int32_t *slices = bits->stripes + stripe * words_a_stripe(bits);
+    for (size_t word = 0; word < bits->planes * bits->words; word++) {
+      size_t plane = word / bits->words, column = word % bits->words * WORD_BITS;
+      vi vectors[WORD_BITS];
+      for (size_t i = 0; i < WORD_BITS; i++, column++)
+        vectors[i] = column < bits->columns
+                         ? vi_load(slices + (column * bits->planes + plane) * bits->lanes)
+                         : vi_set(0);
+      transpose_bits(vectors);
+      for (size_t i = first; i < end; i++) {
+        size_t row = (size_t)rows[i] % BIT_STRIPE;
+        words[i * stride + word] = ((const int32_t *)(vectors + row % WORD_BITS))[row / WORD_BITS];
+      }
+    }
+  }
 }
