@@ -19,6 +19,7 @@ from knnfast._core.scan import GROUP_LIMIT, Codes, Scan, can_be_coded, nearest_t
 from knnfast._core.tree import Tree
 from knnfast._engines import costs
 from knnfast._engines.codes import encode
+from knnfast._engines.copies import find_copies
 from knnfast._engines.protocol import Chunk, Counts, Floats, Mask, Order, Ranking, Search
 from knnfast._results import Neighbors
 
@@ -74,6 +75,8 @@ class ScanEngine:
         rows, dims = self._data.shape
         screened = costs.worth_coding(rows, metric, queries)
         self._codes = encode(self._data, metric, workers, queries) if screened else None
+        self._copies = find_copies(self._data) if screened else None
+        screened = self._codes is not None
         # So many lone queries are over before a second thread could help.
         self._few = 2 * SECONDS_WORTH_A_THREAD / costs.scan_seconds_a_query(rows, dims, screened, 1)
 
@@ -85,6 +88,8 @@ class ScanEngine:
 
     def nearest(self, search: Search, found: Neighbors) -> None:
         count, k = found.indices.shape
+        if self._copies and not search.later_rows_only:
+            search = search._replace(mask=self._copies.first_few(k + 1, search.mask))
         stream = self._stream(search, k)
         if self._should_divide(search, stream, k):
             shape = count, k
@@ -115,6 +120,8 @@ class ScanEngine:
         if type(k) is not int:
             return None
         codes = self._codes_for(metric, k)
+        if self._copies and mask is None:
+            mask = self._copies.first_few(k + 1)
         return nearest_to_few(self._data, codes, metric, queries, k, mask, self._few)
 
     def near_one(self, metric: Metric, query: object, radius: object, listed: bool) -> None:
@@ -134,7 +141,9 @@ class ScanEngine:
         codes = self._codes_for(search.metric, k)
         rows, dims = self._data.shape
         seconds = costs.scan_seconds_a_query(rows, dims, codes is not None, len(queries))
-        scan = Scan(self._data, codes, queries, self._unchecked)
+        # The rows of a zone want the same other zones, and so go through the data together.
+        slots = codes.rows_by_zone if codes and search.queries is None else None
+        scan = Scan(self._data, codes, queries, self._unchecked, slots)
         return ScanStream(scan, search, order, len(queries), seconds)
 
     def _should_divide(self, search: Search, stream: "ScanStream", k: int) -> bool:
@@ -157,6 +166,7 @@ class ScanStream:
             # Threads beyond the CPUs would only make the groups smaller.
             self.threads = min(resolve_workers(search.workers), usable_cpus(), worthwhile)
         self.workers: int | None = self.threads
+        scan.threads = self.threads
         groups = self.threads * math.ceil(size / (GROUP_LIMIT * self.threads))
         step = math.ceil(size / groups) if size else 1
         self.step = self._found_at_once = step if step <= 8 else 8 * math.ceil(step / 8)

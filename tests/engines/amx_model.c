@@ -62,6 +62,6 @@ static void plain_score(const TileWork *work) {
     }
 }
 
-const CodeTile tile_vnni = {"plain", plain_score, 8, 255, 127};
+const CodeTile tile_vnni = {"plain", plain_score, 8, 255, 127, NULL};
 
 int main(void) { return !(amx_agrees() && products && !configured); }

@@ -10,6 +10,11 @@ def clusters(rng, shape, count=7, spread=1e-3):
     return centres[rng.integers(0, count, shape[0])] + spread * rng.normal(size=shape)
 
 
+def low_rank(rng, shape, filled=6):
+    near = rng.normal(size=(shape[0], filled)) @ rng.normal(size=(filled, shape[1]))
+    return near + 0.05 * rng.normal(size=shape)
+
+
 def one_wide_column(width):
     return lambda rng, shape: rng.normal(size=shape) * np.where(np.arange(shape[1]), 1, width)
 
@@ -36,6 +41,8 @@ def _alike_at_first(rng, shape):
 
 
 KINDS = awkward.KINDS | {
+    "low rank": low_rank,
+    "sparse binary": lambda rng, shape: (rng.random(shape) < 0.05).astype("float32"),
     "tight clusters": clusters,
     "loose clusters": lambda rng, shape: clusters(rng, shape, 3, 0.2),
     "sorted clusters": lambda rng, shape: np.sort(clusters(rng, shape, 40), axis=0),

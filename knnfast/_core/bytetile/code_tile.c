@@ -66,7 +66,45 @@ static void score(const TileWork *work) {
     score_by(ABSOLUTE, work);
 }
 
+REDUCTION(vi, pi, int32_t, total, add)
+
+INLINE vi add_step(vi sums, const int32_t *codes, const int32_t *query, bool whole) {
+  vi data[2] = {vi_load(codes), whole ? vi_load(codes + VI_LANES) : vi_set(0)};
+  vi asked[2] = {vi_load(query), whole ? vi_load(query + VI_LANES) : vi_set(0)};
+  EACH_PART (vi)
+    sums.part[i] = pi_add_products(sums.part[i], (pi[]){data[0].part[i], data[1].part[i]},
+                                   (pi[]){asked[0].part[i], asked[1].part[i]});
+  return sums;
+}
+
+// The last step may read on into the next row, but multiplies that by the query's zeros.
+static void score_pairs(const PairWork *work) {
+  enum { AHEAD = 8, STEP = 2 * VI_LANES };
+  size_t words = work->words, stride = query_stride(words), count = work->count;
+  for (size_t pair = 0; pair < count; pair++) {
+    size_t row = (size_t)work->rows[pair], word = 0;
+    const int32_t *codes = work->codes + row * words;
+    const int32_t *query = work->queries + (size_t)work->askers[pair] * stride;
+    const int32_t *later =
+        work->codes + (size_t)work->rows[LESSER(pair + AHEAD, count - 1)] * words;
+    vi sums = vi_set(0);
+    for (; word + STEP <= stride; word += STEP) {
+      PREFETCH(later + word);
+      PREFETCH(later + word + VI_LANES);
+      sums = add_step(sums, codes + word, query + word, true);
+    }
+    PREFETCH(later + words - 1);
+    if (word < stride)
+      sums = add_step(sums, codes + word, query + word, false);
+    work->scores[pair] = work->biases[row] + vi_total(sums);
+  }
+}
+
 #define NAME_NOW(target) #target
 #define NAME(target) NAME_NOW(target)
-const CodeTile TARGETED(tile) = {
-    .name = NAME(TARGET), .score = score, .queries = 8, .top = TOP_FACTOR, .pivot = PIVOT};
+const CodeTile TARGETED(tile) = {.name = NAME(TARGET),
+                                 .score = score,
+                                 .queries = 8,
+                                 .top = TOP_FACTOR,
+                                 .pivot = PIVOT,
+                                 .score_pairs = score_pairs};

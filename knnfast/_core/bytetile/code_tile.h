@@ -35,11 +35,22 @@ typedef struct {
   StripeLanes *passed;    // [query]: the scores that are below the limit
 } TileWork;
 
+// Single pairs of a query and a point whose words lie side by side, under SQUARE.
+typedef struct {
+  size_t words, count;
+  const int32_t *codes;   // [row][word], readable for WORDS_A_STEP words past the end
+  const int32_t *biases;  // [row]
+  const int32_t *queries; // [query][padded word]
+  int32_t *rows, *askers; // [pair]: its row and its query
+  int32_t *scores;        // [pair]
+} PairWork;
+
 typedef struct {
   const char *name;
   void (*score)(const TileWork *work);
   size_t queries; // how many it is best given at once
   int top, pivot; // under SQUARE: the highest code, and what a query's codes are taken from
+  void (*score_pairs)(const PairWork *work);
 } CodeTile;
 
 INLINE size_t query_stride(size_t words) { return round_up(words, WORDS_A_STEP); }

@@ -76,8 +76,14 @@ static void score(const TileWork *work) {
   _tile_release();
 }
 
-const CodeTile tile_amx = {
-    .name = "amx", .score = score, .queries = MOST_TILE_QUERIES, .top = 255, .pivot = 127};
+static void score_pairs(const PairWork *work) { tile_vnni.score_pairs(work); }
+
+const CodeTile tile_amx = {.name = "amx",
+                           .score = score,
+                           .queries = MOST_TILE_QUERIES,
+                           .top = 255,
+                           .pivot = 127,
+                           .score_pairs = score_pairs};
 
 enum { TRIAL_WORDS = 22, TRIAL_BLOCKS = 4, TRIAL_QUERIES = 29 };
 

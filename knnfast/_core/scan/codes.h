@@ -12,6 +12,9 @@
 //
 // The tile gives |X - Q| in exact integers. A point for which it is above gain * r plus both errors
 // is therefore farther than r.
+//
+// Pixels, counts and flags are often coded exactly, with an origin of zero and a gain of 1 or 2.
+// Then no term or sum of the one distance is rounded, so the code sum gives it with no measuring.
 #pragma once
 
 #include "bytetile/code_tile.h"
@@ -24,27 +27,43 @@ typedef struct {
   bool rotated;
   double error;
   double reach; // no point of the cell has a larger sum to its centre
+  bool exact;   // whether it is the only cell, and every code is exactly `gain` times its value
 } Cell;
 
-// What a block adds to its cell's error and reach.
+// What a block adds to its cell's error, reach and exactness.
 typedef struct {
   double error, reach;
+  bool exact;
 } BlockExtremes;
+
+// Points as the tile takes them.
+typedef struct {
+  Power power; // SQUARE or ABSOLUTE
+  const CodeTile *tile;
+  size_t words;    // for each point
+  int32_t *codes;  // [block][word][lane]
+  int32_t *biases; // [position]
+} Coded;
+
+typedef struct Prefix Prefix;
+typedef struct Zones Zones;
 
 typedef struct {
   Source source;
-  Power power; // SQUARE or ABSOLUTE
-  const CodeTile *tile;
-  size_t words;         // for each point
-  int32_t *codes;       // [block][word][lane]
-  int32_t *biases;      // [position]
+  Coded whole;          // with a prefix, its codes are [row][word] and its biases [row]
+  Coded tiled;          // what the tile reads: the whole codes or their prefixes
   const int32_t *order; // the row at each position, or NULL if positions are rows
   size_t cell_count;
   Cell *cells;
   double *origins, *centres; // [cell][axis]
+  uint8_t *odd_biases;       // [row]: the bit that its bias lost, if the cell is exact
+  // Codes in one cell, under SQUARE, may have either or both of these. They change no shortlist,
+  // and only spare the work of scores that would not pass.
+  const Prefix *prefix;
+  const Zones *zones;
 } Codes;
 
-INLINE int top_code(const Codes *codes) { return codes->power == SQUARE ? codes->tile->top : 255; }
+INLINE int top_code(const Coded *coded) { return coded->power == SQUARE ? coded->tile->top : 255; }
 
 // Building. Each returns false if it is out of memory.
 

@@ -23,47 +23,46 @@ INLINE void offer(Collector *collector, BlockValues sums, vi rows, Lanes present
   collector_offer(collector, sums, rows, rows, present);
 }
 
+void offer_sums(Collector *collector, const double *sums, const int32_t *rows, size_t count) {
+  offer(collector, load_block_values(sums), vi_load(rows), first_lanes(count));
+}
+
 INLINE bool passes_check(Group *group, BlockValues sums) {
   if (group->share->unchecked && at_most(sums, DBL_MAX) != ALL_VI_LANES)
     group->suspect = group->interrupted = true;
   return !group->suspect;
 }
 
-INLINE Lanes wanted_lanes(const Party *party, size_t query, Span stripe, size_t position) {
-  return party->wants ? party->wants[query].block[(position - stripe.start) / BLOCK]
-                      : first_lanes(stripe.stop - position);
-}
-
 // Measures the gathered blocks, which hold positions [start, stop), against a constant count of
-// the party's queries.
-INLINE void measure_gathered(Form form, Group *group, const Party *party, Span stripe, size_t start,
-                             size_t stop, size_t first, int count) {
+// the group's queries.
+INLINE void measure_gathered(Form form, Group *group, Span stripe, size_t start, size_t stop,
+                             size_t first, int count) {
   const Margin *margin = &group->collectors->margin;
   for (size_t position = start; position < stop; position += BLOCK) {
     BlockValues sums[QUERIES_AT_ONCE];
     measure_block(form, margin, group->blocks + (position - start) * form.dims, FLOAT64,
-                  party->queries + first * form.dims, count, sums);
+                  group->queries + first * form.dims, count, sums);
     if (!first && !passes_check(group, sums[0]))
       return;
     // Unrolled, the offers make GCC keep one of the sums on the stack while it measures.
     KEEP_ROLLED
     for (int i = 0; i < count; i++)
-      offer(party->collectors[first + i], sums[i], rows_at(stripe, position),
-            wanted_lanes(party, first + i, stripe, position));
+      offer(&group->collectors[first + i], sums[i], rows_at(stripe, position),
+            first_lanes(stripe.stop - position));
   }
 }
 
-INLINE void measure_together(Form form, Group *group, const Party *party, Span stripe) {
+INLINE void measure_together(Form form, Group *group, Span stripe) {
   size_t step = blocks_at_once(form.dims) * BLOCK;
   for (size_t start = stripe.start; start < stripe.stop; start += step) {
     size_t stop = LESSER(start + step, stripe.stop), query = 0;
     for (size_t position = start; position < stop; position += BLOCK)
       gather_block(group->data, stripe.order, position, stripe.stop - position,
                    group->blocks + (position - start) * form.dims);
-    for (; query + QUERIES_AT_ONCE <= party->count && !group->suspect; query += QUERIES_AT_ONCE)
-      measure_gathered(form, group, party, stripe, start, stop, query, QUERIES_AT_ONCE);
-    for (; query < party->count && !group->suspect; query++)
-      measure_gathered(form, group, party, stripe, start, stop, query, 1);
+    for (; query + QUERIES_AT_ONCE <= group->count && !group->suspect; query += QUERIES_AT_ONCE)
+      measure_gathered(form, group, stripe, start, stop, query, QUERIES_AT_ONCE);
+    for (; query < group->count && !group->suspect; query++)
+      measure_gathered(form, group, stripe, start, stop, query, 1);
   }
 }
 
@@ -100,20 +99,27 @@ static void estimate_and_measure(Group *group, Collector *collector, Span stripe
   measure_rows(group, collector, &list, list.count);
 }
 
-void measure_stripe(Group *group, const Party *party, Span stripe) {
+static void measure_stripe(Group *group, Span stripe) {
   size_t dims = group->data->points.dims;
   // Few queries share too little of the cost of transposing.
-  if (party->count <= (group->in_floats ? 8 : 2) && can_estimate(group) && !party->wants)
-    for (size_t query = 0; query < party->count; query++)
-      estimate_and_measure(group, party->collectors[query], stripe);
-  else if (party->count == 1)
+  if (group->count <= (group->in_floats ? 8 : 2) && can_estimate(group))
+    for (size_t query = 0; query < group->count; query++)
+      estimate_and_measure(group, &group->collectors[query], stripe);
+  else if (group->count == 1)
     for (size_t position = stripe.start; position < stripe.stop; position += BLOCK)
-      measure_alone(group, party->collectors[0], stripe, position,
-                    wanted_lanes(party, 0, stripe, position));
+      measure_alone(group, group->collectors, stripe, position,
+                    first_lanes(stripe.stop - position));
   else
-    WITH_FORM(&group->collectors->margin, dims, form, measure_together(form, group, party, stripe));
+    WITH_FORM(&group->collectors->margin, dims, form, measure_together(form, group, stripe));
   size_t cost = group->collectors->margin.power == REAL_POWER ? 16 : 1;
-  keep_going(group, (party->count + 2) * STRIPE * (dims + 4) * cost);
+  keep_going(group, (group->count + 2) * STRIPE * (dims + 4) * cost);
+}
+
+bool scan_directly(Group *group) {
+  Span span = share_of(group, (Span){NULL, 0, group->data->points.count});
+  for (size_t at = span.start; at < span.stop && !group->interrupted; at += STRIPE)
+    measure_stripe(group, (Span){NULL, at, LESSER(at + STRIPE, span.stop)});
+  return true;
 }
 
 void prefetch_rows(const Group *group, const Shortlist *list) {

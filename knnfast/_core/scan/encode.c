@@ -39,7 +39,7 @@ void rotate_block(const Codes *codes, size_t cell, double *block) {
 // A block of points as they are coded, and their sums over the axes so far.
 typedef struct {
   vd gain, top, twice_pivot;
-  BlockValues errors, twice_biases, clamped, reaches;
+  BlockValues errors, twice_biases, clamped, reaches, misses;
 } Coder;
 
 // Returns the codes in the lowest byte of each lane.
@@ -73,6 +73,21 @@ INLINE void encode_word(Power power, Coder *coder, const double *axes, const dou
   vi_store(word, vi_load_high_words((const int64_t *)bytes));
 }
 
+// The origin is zero and the gain a power of two, so the product and the difference are exact.
+OUTLINE BlockValues add_misses(BlockValues misses, const double *axes, size_t count, vd gain,
+                               vd top) {
+  const vd integer_base = vd_set(0x1p52);
+  for (size_t axis = 0; axis < count; axis++) {
+    UNROLL
+    for (int half = 0; half < 2; half++) {
+      vd scaled = vd_mul(vd_load(axes + axis * BLOCK + half * VD_LANES), gain);
+      vd code = vd_sub(vd_add(vd_min(vd_abs(scaled), top), integer_base), integer_base);
+      misses.half[half] = vd_or(misses.half[half], vd_sub(scaled, code));
+    }
+  }
+  return misses;
+}
+
 INLINE void add_reaches(Power power, Coder *coder, const double *axes, const double *centre,
                         size_t count) {
   BlockValues sums;
@@ -91,22 +106,25 @@ INLINE void encode(Power power, bool queries, const Encoding *encoding, size_t s
   const double *centre = codes->centres + encoding->cell * dims;
   const BlockValues zero = {{vd_set(0), vd_set(0)}};
   Coder coder = {.gain = vd_set(cell->gain),
-                 .top = vd_set(top_code(codes)),
-                 .twice_pivot = vd_set(2 * codes->tile->pivot),
+                 .top = vd_set(top_code(&codes->whole)),
+                 .twice_pivot = vd_set(2 * codes->whole.tile->pivot),
                  .errors = zero,
                  .twice_biases = zero,
                  .clamped = zero,
-                 .reaches = zero};
+                 .reaches = zero,
+                 .misses = zero};
   double *axes = encoding->block;
   Gathered rows[2];
   gather_halves(rows, encoding->source, encoding->order, start, points);
-  vi_store(words + (codes->words - 1) * BLOCK, vi_set(0));
+  vi_store(words + (codes->whole.words - 1) * BLOCK, vi_set(0));
   for (size_t first = 0; first < dims; first += step) {
     size_t count = LESSER(dims - first, step), i = 0;
     for (int half = 0; half < 2; half++)
       gather_axes(&rows[half], first, first + count, axes + half * VD_LANES);
     if (!queries && codes->cell_count > 1)
       add_reaches(power, &coder, axes, centre + first, count);
+    if (cell->exact)
+      coder.misses = add_misses(coder.misses, axes, count, coder.gain, coder.top);
     if (cell->rotated)
       rotate_block(codes, encoding->cell, axes);
     for (; i + 4 <= count; i += 4, words += BLOCK)
@@ -117,6 +135,7 @@ INLINE void encode(Power power, bool queries, const Encoding *encoding, size_t s
   for (int half = 0; half < 2; half++) {
     vd errors = power == SQUARE ? vd_sqrt(coder.errors.half[half]) : coder.errors.half[half];
     vd_store(sums->errors + half * VD_LANES, vd_add(errors, vd_set(UNSEEN_ERROR * (double)dims)));
+    vd_store(sums->misses + half * VD_LANES, coder.misses.half[half]);
     if (queries) {
       vd_store(sums->clamped + half * VD_LANES, coder.clamped.half[half]);
     } else {
@@ -131,32 +150,56 @@ INLINE double most_of(const double *values) {
 }
 
 BlockExtremes encode_points(const Encoding *encoding, size_t start, size_t count, int32_t *words,
-                            int32_t *biases) {
+                            int32_t *biases, uint8_t *odd_biases) {
   BlockSums sums;
-  if (encoding->codes->power == SQUARE)
+  if (encoding->codes->whole.power == SQUARE)
     encode(SQUARE, false, encoding, start, count, words, &sums);
   else
     encode(ABSOLUTE, false, encoding, start, count, words, &sums);
+  bool exact = true;
   for (int lane = 0; lane < BLOCK; lane++)
     biases[lane] = (int32_t)sums.twice_biases[lane] >> 1;
-  return (BlockExtremes){most_of(sums.errors), most_of(sums.reaches)};
+  for (int lane = 0; odd_biases && lane < BLOCK; lane++) {
+    odd_biases[lane] = (int32_t)sums.twice_biases[lane] & 1;
+    exact &= sums.misses[lane] == 0;
+  }
+  return (BlockExtremes){most_of(sums.errors), most_of(sums.reaches), exact};
 }
 
 void encode_queries(const Encoding *encoding, size_t start, size_t count, int32_t *words,
                     BlockSums *sums) {
-  if (encoding->codes->power == SQUARE)
+  if (encoding->codes->whole.power == SQUARE)
     encode(SQUARE, true, encoding, start, count, words, sums);
   else
     encode(ABSOLUTE, true, encoding, start, count, words, sums);
 }
 
-int32_t query_from_codes(const Codes *codes, const int32_t *lane, int32_t *query) {
-  size_t words = codes->words;
-  for (size_t word = 0; word < query_stride(codes->words); word += VI_LANES)
+int32_t query_from_codes(const Coded *coded, size_t position, int32_t *query) {
+  const int32_t *lane = words_at(coded, position);
+  size_t words = coded->words;
+  for (size_t word = 0; word < query_stride(words); word += VI_LANES)
     vi_store(query + word, vi_set(0));
   for (size_t word = 0; word < words; word++)
     query[word] = lane[word * BLOCK];
-  return write_query(codes->tile, codes->power, (uint8_t *)query, 4 * words, (uint8_t *)query);
+  return write_query(coded->tile, coded->power, (uint8_t *)query, 4 * words, (uint8_t *)query);
+}
+
+void set_biases(const Coded *coded, size_t start, size_t stop) {
+  int32_t twice_pivot = 2 * coded->tile->pivot;
+  for (size_t position = start; position < stop; position += BLOCK) {
+    const int32_t *words = words_at(coded, position);
+    int32_t sums[BLOCK] = {0};
+    for (size_t word = 0; word < coded->words; word++) {
+      KEEP_ROLLED
+      for (size_t lane = 0; lane < BLOCK; lane++)
+        for (int shift = 0; shift < 32; shift += 8) {
+          int32_t code = words[word * BLOCK + lane] >> shift & 255;
+          sums[lane] += code * (code - twice_pivot);
+        }
+    }
+    for (size_t lane = 0; lane < BLOCK; lane++)
+      coded->biases[position + lane] = sums[lane] >> 1;
+  }
 }
 
 bool TARGETED(encode_blocks)(const Codes *codes, BlockExtremes *extremes, size_t start,
@@ -173,9 +216,9 @@ bool TARGETED(encode_blocks)(const Codes *codes, BlockExtremes *extremes, size_t
       encoding.cell++;
     // A block that only pads its cell repeats the cell's last point.
     size_t end = codes->cells[encoding.cell].stop, first = LESSER(position, end - 1);
-    extremes[position / BLOCK] =
-        encode_points(&encoding, first, end - first, codes->codes + position * codes->words,
-                      codes->biases + position);
+    extremes[position / BLOCK] = encode_points(
+        &encoding, first, end - first, codes->whole.codes + position * codes->whole.words,
+        codes->whole.biases + position, codes->cells->exact ? codes->odd_biases + position : NULL);
   }
   free(arena.memory);
   return true;

@@ -88,30 +88,34 @@ static void take_survey(Survey *survey, bool rotated) {
 
 // Whole numbers that fit lose nothing.
 INLINE bool is_lossless(const Survey *survey) {
-  return survey->whole && survey->widest <= top_code(survey->codes);
+  return survey->whole && survey->widest <= top_code(&survey->codes->whole);
 }
 
 static void set_frame(const Survey *survey, bool rotated) {
   const Codes *codes = survey->codes;
-  double top = top_code(codes), *origin = codes->origins + survey->cell * survey->dims;
+  double top = top_code(&codes->whole), *origin = codes->origins + survey->cell * survey->dims;
   // With few axes rounding matters less, and the sample has seen less of the tails.
   double gain = top / (survey->widest * (survey->dims < 64 ? 1 + 4 / (double)survey->dims : 1));
   bool lossless = !rotated && is_lossless(survey);
-  gain = lossless ? 1 : LESSER(GREATER(gain, 0x1p-900), 0x1p900);
+  // Small whole numbers are doubled, or the bit that a bias loses would blur their few distances.
+  double whole_gain = 4 * survey->widest <= top ? 2 : 1;
+  gain = lossless ? whole_gain : LESSER(GREATER(gain, 0x1p-900), 0x1p900);
   Range all = survey->all;
-  if (lossless && all.low >= 0 && all.high <= top)
-    all = (Range){0, top};
   double width = top / gain;
+  bool from_zero = lossless && all.low >= 0 && all.high <= width;
+  bool exact = from_zero && codes->cell_count == 1;
   for (size_t axis = 0; axis < survey->dims; axis++) {
     double low = middle_of(survey->ranges[axis]) - width / 2;
     // Axes often share their limits, as pixels do, even if the sample has not seen each reach them.
     if ((all.high - all.low) * (1 + 0x1p-20) >= width)
       low = GREATER(LESSER(low, all.high - width), all.low);
+    low = from_zero ? 0 : low;
     // Zero is a common value, and gets a code of its own.
     origin[axis] = fabs(low * gain) < 0x1p52 ? floor(low * gain + 0.5) / gain : low;
   }
   codes->cells[survey->cell].gain = gain;
   codes->cells[survey->cell].rotated = rotated;
+  codes->cells[survey->cell].exact = exact; // until a point shows otherwise
 }
 
 static void fit_frame(Survey *survey) {
@@ -123,7 +127,7 @@ static void fit_frame(Survey *survey) {
   set_frame(survey, false);
   // A rotation can at best make every axis as wide as the mean.
   double worthwhile = survey->widest / WORTH_ROTATING;
-  if (codes->power != SQUARE || is_lossless(survey) || survey->dims < 16 ||
+  if (codes->whole.power != SQUARE || is_lossless(survey) || survey->dims < 16 ||
       !(sqrt(survey->mean_square_width) < worthwhile / 1.25))
     return;
   take_survey(survey, true);

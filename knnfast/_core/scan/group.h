@@ -3,6 +3,7 @@
 
 #include "collect/collector.h"
 #include "metric/gather.h"
+#include "scan/arena.h"
 #include "scan/scan.h"
 
 // Some positions, and the row at each position, or NULL if positions are rows.
@@ -13,6 +14,7 @@ typedef struct {
 
 typedef struct {
   const Source *data;
+  const Codes *codes;
   const Request *request;
   const Share *share;
   size_t count;
@@ -21,6 +23,8 @@ typedef struct {
   float *float_queries;
   bool in_floats; // whether estimates are made in float32, from those
   double *blocks; // room for blocks_at_once float64 blocks
+  size_t *spent;  // [query]: the rows that this stage has measured one by one
+  bool *declined; // [query]: whether this stage leaves it to the next
   size_t work;    // since the watch was last asked
   bool interrupted;
   bool suspect; // a sum was not finite, where the data is unchecked
@@ -50,7 +54,7 @@ INLINE Span share_of(const Group *group, Span span) {
   size_t step = round_up((span.stop - span.start) / share->parts + 1, 2 * BLOCK);
   span.start += share->part * step;
   span.stop = LESSER(span.stop, span.start + step);
-  if (group->request->skip == SKIP_UP_TO_OWN_ROW && !span.order)
+  if (group->request->skip == SKIP_UP_TO_OWN_ROW && !span.order && !share->slots)
     span.start = GREATER(span.start, group->collectors->slot / STRIPE * STRIPE);
   return span;
 }
@@ -63,13 +67,19 @@ INLINE vi rows_at(Span span, size_t position) {
   return span.order ? vi_load(span.order + position) : vi_count_from((int32_t)position);
 }
 
-// Queries that measure a stripe together.
-typedef struct {
-  size_t count;
-  Collector **collectors;
-  const double *queries;    // [query][axis]
-  const StripeLanes *wants; // the points to offer to each, or NULL for all
-} Party;
+// Charges a query for rows that are to be measured one by one, each at the price of `dearness` rows
+// of the next stage. It is declined once that stage would be quicker, judged by the rows `seen`.
+INLINE bool affords(Group *group, size_t query, size_t rows, size_t seen, size_t dearness) {
+  size_t unavoidable = 4 * group->collectors[query].wanted + 8 * BLOCK;
+  seen = GREATER(seen, group->data->points.count / 8);
+  group->declined[query] |= (group->spent[query] += rows) > seen / dearness + unavoidable;
+  return !group->declined[query];
+}
+
+INLINE void tighten(Collector *collector) {
+  if (collector->request->goal == NEAREST && collector->count >= collector->wanted)
+    collector_cut(collector);
+}
 
 // Rows that one query may find, each with a word to rank it by. Both arrays have room for a vector
 // past the count.
@@ -92,15 +102,31 @@ INLINE size_t keep_below(int32_t *words, int32_t *labels, size_t count, int32_t 
   return kept;
 }
 
-#define measure_stripe TARGETED(measure_stripe)
+#define screen_by_codes TARGETED(screen_by_codes)
+#define screen_by_byte_products TARGETED(screen_by_byte_products)
+#define screen_by_short_products TARGETED(screen_by_short_products)
+#define byte_products_serve TARGETED(byte_products_serve)
+#define scan_directly TARGETED(scan_directly)
+#define products_serve TARGETED(products_serve)
+#define offer_sums TARGETED(offer_sums)
 #define measure_rows TARGETED(measure_rows)
 #define prefetch_rows TARGETED(prefetch_rows)
 #define estimate_rows TARGETED(estimate_rows)
 #define drop_by_estimates TARGETED(drop_by_estimates)
 
-// These two offer exact sums to collectors. A stripe's order is readable to the end of its last
-// block. A list is measured on to `stop`.
-void measure_stripe(Group *group, const Party *party, Span stripe);
+// A *stage* offers each query's collector every row that it could want, or else declines the query,
+// which starts afresh in the next stage. It returns false if it is out of memory.
+bool screen_by_codes(Group *group);
+bool screen_by_byte_products(Group *group);
+bool screen_by_short_products(Group *group);
+bool scan_directly(Group *group); // declines none
+
+bool products_serve(const Group *group, size_t queries);
+bool byte_products_serve(const Group *group, size_t queries);
+
+// Offers a collector the first `count` of a block of sums.
+void offer_sums(Collector *collector, const double *sums, const int32_t *rows, size_t count);
+// Offers a collector the exact sums of a list, on to `stop`.
 void measure_rows(Group *group, Collector *collector, Shortlist *list, size_t stop);
 
 // Prefetches the start of a list, which those who read it cannot do in time.

@@ -1,4 +1,9 @@
-// The scan: every point against every query, a group of queries at a time.
+// The scan: queries go through the data a group at a time, in a chain of stages. Each stage is
+// slower and finer than the one before, and takes the queries which that one declined.
+//
+//   screen.c    8-bit codes, sped up by zones.h and prefix.h where the data allows
+//   products.c  products with a scale for each point: of bytes, and then of 16 bits
+//   direct.c    the one distance, for every pair
 #pragma once
 
 #include "collect/request.h"
@@ -17,7 +22,8 @@ typedef struct {
 typedef struct {
   Source queries;
   size_t start, stop;
-  size_t part, parts;
+  const int32_t *slots; // NULL, or the query at each place in an order that suits the data
+  size_t part, parts, threads;
   Watch watch;
   // Whether the data of a direct L2 or L1 scan may not be finite. Without a mask, every value is
   // part of a sum, so the scan is its check: it gives up with SUSPECT_DATA at a sum that is not

@@ -6,36 +6,53 @@
 // the guess was too tight for it, which is rare, a second pass takes the points in between.
 #include "scan/screen.h"
 
+enum { LONG_QUEUE = 512 };
+
 INLINE size_t shortlist_room(const Screener *screener) {
   return (round_up(screener->longest + STRIPE, BLOCK) | BLOCK) + 2 * BLOCK;
 }
 
-void take_screener(Screener *screener, Group *group, const Codes *codes, size_t most,
-                   Arena *arena) {
-  *screener = (Screener){.group = group, .codes = codes, .work = take_tile_work(codes, arena)};
+void take_screener(Screener *screener, Group *group, Arena *arena) {
+  const Codes *codes = group->codes;
+  *screener = (Screener){.group = group, .codes = codes};
   screener->longest = 24 * group->request->k + 2 * STRIPE;
-  size_t dims = codes->source.points.dims, word = sizeof(int32_t), room = shortlist_room(screener);
-  screener->sieves = take(arena, most * sizeof(Sieve));
-  screener->limits = take(arena, most * word);
-  screener->queries = take(arena, (most + MOST_TILE_QUERIES) * query_stride(codes->words) * word);
-  screener->words = take(arena, GREATER(codes->words * BLOCK, room) * word);
-  screener->shortlists = take(arena, most * 2 * room * word);
-  screener->crowded.collectors = take(arena, most * sizeof(Collector *));
-  screener->crowded.queries = screener->crowded_queries = take(arena, most * dims * sizeof(double));
-  screener->crowded.wants = screener->crowded_wants = take(arena, most * sizeof(StripeLanes));
+  size_t count = group->count, word = sizeof(int32_t), room = shortlist_room(screener);
+  screener->work = take_tile_work(&codes->tiled, arena);
+  screener->sieves = take(arena, count * sizeof(Sieve));
+  screener->limits = take(arena, count * word);
+  screener->coded = take_coded(codes->whole, count, arena);
+  screener->queries = screener->tiled_queries = take_queries(&codes->whole, count, arena);
+  screener->gathered = take_queries(&codes->tiled, 0, arena);
+  screener->words = take(arena, room * word);
+  screener->shortlists = take(arena, count * 2 * room * word);
+  if (codes->zones)
+    screener->walk = take_zone_walk(codes, count, arena);
+  if (codes->prefix) {
+    size_t pairs = (LONG_QUEUE + codes->whole.tile->queries * STRIPE) * word;
+    screener->prefixes = take_coded(codes->tiled, count, arena);
+    screener->tiled_queries = take_queries(&codes->tiled, count, arena);
+    screener->queue = (PairWork){.words = codes->whole.words,
+                                 .codes = codes->whole.codes,
+                                 .biases = codes->whole.biases,
+                                 .queries = screener->queries};
+    screener->queue.rows = take(arena, pairs);
+    screener->queue.askers = take(arena, pairs);
+    screener->queue.scores = take(arena, pairs);
+    screener->queued_positions = take(arena, pairs);
+  }
 }
 
 // Guesses the limit that will be proved, from a score that k points reach. Rounding errors mostly
 // cancel, and move the true k-th distance by about a code for L2, and by their root for L1.
 static void guess_from(Screener *screener, size_t member, int32_t kth_score) {
   Sieve *sieve = &screener->sieves[member];
-  Power power = screener->codes->power;
+  Power power = screener->codes->whole.power;
   double radius = norm_of_sum(power, 2.0 * kth_score + sieve->offset + 1 + sieve->clamped);
   double doubt = power == SQUARE ? 1 : 2 * sqrt(sieve->error);
   radius = radius * (1 + 0x1p-16) + sieve->error + LESSER(doubt, sieve->error);
-  int32_t guess = limit_within(screener, sieve, radius);
-  if (guess < screener->limits[member])
-    screener->limits[member] = sieve->guess = guess;
+  int32_t guess = limit_within(power, sieve->offset, radius);
+  if (guess < sieve->limit)
+    set_limit(screener, member, sieve->guess = guess);
 }
 
 // Makes a first guess before anything is listed, from the least score in each of 2 k sets.
@@ -54,96 +71,123 @@ static void guess_from_stripe(Screener *screener, size_t member, const int32_t *
   }
   guess_from(screener, member,
              select_word(screener->words, vectors * VI_LANES, wanted - 1, screener->words));
-  vi limit = vi_set(screener->limits[member]);
+  vi limit = vi_set(screener->sieves[member].limit);
   for (size_t block = 0; block < blocks; block++)
     passed->block[block] = (uint16_t)vi_lt(vi_load(scores + block * BLOCK), limit);
 }
 
 static void guess_from_shortlist(Screener *screener, size_t member) {
-  Listed *listed = &screener->sieves[member].listed;
-  size_t wanted = screener->sieves[member].collector->wanted;
-  if (screener->sieves[member].state != GUESSING || listed->count <= wanted)
+  Sieve *sieve = &screener->sieves[member];
+  Listed *listed = &sieve->listed;
+  size_t wanted = sieve->collector->wanted;
+  if (sieve->state != GUESSING || listed->count <= GREATER(wanted, sieve->guessed_at))
     return;
-  int32_t kth_score = select_word(listed->scores, listed->count, wanted - 1, screener->words);
-  guess_from(screener, member, kth_score);
-  listed->count =
-      keep_below(listed->scores, listed->positions, listed->count, screener->limits[member]);
+  guess_from(screener, member,
+             select_word(listed->scores, listed->count, wanted - 1, screener->words));
+  sieve->guessed_at = listed->count =
+      keep_below(listed->scores, listed->positions, listed->count, sieve->limit);
 }
 
-// Takes a stripe's points off a shortlist, to be measured with the whole stripe.
-static void join_crowd(Screener *screener, size_t member, size_t in_tile, Span stripe) {
+static void review(Screener *screener, size_t member) {
   Sieve *sieve = &screener->sieves[member];
-  const TileWork *work = &screener->work;
-  size_t dims = screener->codes->source.points.dims, place = screener->crowded.count++;
-  screener->crowded.collectors[place] = sieve->collector;
-  memcpy(screener->crowded_queries + place * dims, sieve->collector->query, dims * sizeof(double));
-  for (size_t block = 0; block < work->blocks; block++) {
-    vi scores = vi_load(work->scores + in_tile * STRIPE + block * BLOCK);
-    Lanes listed =
-        vi_le(vi_set(sieve->covered), scores) & vi_lt(scores, vi_set(screener->limits[member]));
-    screener->crowded_wants[place].block[block] =
-        (uint16_t)(work->passed[in_tile].block[block] & listed);
-  }
-  sieve->listed.count =
-      count_at_most(sieve->listed.positions, sieve->listed.count, (int32_t)stripe.start - 1);
-}
-
-// Where the screen passes much of a stripe, the direct scan is the quicker way to measure it.
-static void review(Screener *screener, size_t member, size_t in_tile, Span stripe) {
-  Sieve *sieve = &screener->sieves[member];
-  size_t wanted = sieve->collector->wanted, size = stripe.stop - stripe.start;
-  bool guessing = sieve->state == GUESSING;
   guess_from_shortlist(screener, member);
-  const Group *group = screener->group;
-  bool estimates_are_cheap = group->in_floats && group->request->goal == NEAREST &&
-                             group->data->points.dims >= DIMS_WORTH_ESTIMATES;
-  size_t many = estimates_are_cheap ? size - size / 8 : guessing ? 2 * size / 3 : size / 4;
-  many += guessing ? wanted : 0;
-  if (sieve->listed.count > many &&
-      (size_t)sieve->listed.positions[sieve->listed.count - many - 1] >= stripe.start) {
-    join_crowd(screener, member, in_tile, stripe);
-  } else if (guessing && sieve->listed.count < screener->longest) {
-    size_t more = GREATER(sieve->listed.count, BLOCK);
-    sieve->review_at = LESSER(sieve->listed.count + more, screener->longest);
-    return;
-  }
-  measure_shortlist(screener, member);
+  size_t count = sieve->listed.count;
+  if (sieve->state == GUESSING && count < screener->longest)
+    sieve->review_at = LESSER(count + GREATER(count, BLOCK), screener->longest);
+  else
+    measure_shortlist(screener, member);
 }
 
-// Adds the points that passed the tile to the shortlists. It first lists the pairs of blocks that
-// have any, so that one loop, with one branch to mispredict, serves all the members.
-static void shortlist_passed(Screener *screener, size_t first, const StripeLanes *visible,
-                             size_t start) {
-  enum { PAIR = 2 * BLOCK, PAIRS = STRIPE / PAIR };
-  const TileWork *work = &screener->work;
-  int32_t *passed = (int32_t *)work->passed, pairs[(MOST_TILE_QUERIES + 1) * PAIRS];
+// The tile's result is read by *couples* of blocks, whose lanes fill a word.
+enum { COUPLE = 2 * BLOCK, COUPLES = STRIPE / COUPLE };
+
+// Lists the couples in which a visible point passed, so that one loop, with one branch to
+// mispredict, can serve all the members.
+INLINE size_t list_couples(const TileWork *work, const StripeLanes *visible, int32_t *couples) {
+  int32_t *passed = (int32_t *)work->passed;
   size_t count = 0;
-  for (size_t i = 0; i < work->count * PAIRS; i += PAIRS) {
+  for (size_t i = 0; i < work->count * COUPLES; i += COUPLES) {
     vi lanes = vi_and(vi_load(passed + i), vi_load((const int32_t *)visible));
     Lanes any = vi_lt(lanes, vi_set(0)) | vi_lt(vi_set(0), lanes);
     vi_store(passed + i, lanes);
-    vi_store_chosen(pairs + count, vi_count_from((int32_t)i), any);
+    vi_store_chosen(couples + count, vi_count_from((int32_t)i), any);
     count += count_bits(any);
   }
-  // Where few pairs have any, nearly all of those have one.
-  bool sparse = 3 * count < work->count * PAIRS;
-  for (size_t i = 0; sparse && i < count; i++) {
-    size_t pair = (size_t)pairs[i];
-    Sieve *sieve = &screener->sieves[first + pair / PAIRS];
-    Lanes lanes = (Lanes)passed[pair];
+  return count;
+}
+
+// Lists those of the queued points whose whole codes pass too.
+static void empty_queue(Screener *screener) {
+  PairWork *queue = &screener->queue;
+  if (!queue->count)
+    return;
+  screener->codes->whole.tile->score_pairs(queue);
+  for (size_t i = 0; i < queue->count; i++) {
+    size_t member = (size_t)queue->askers[i];
+    Sieve *sieve = &screener->sieves[member];
+    Listed *listed = &sieve->listed;
+    int32_t score = listed->scores[listed->count] = queue->scores[i];
+    listed->positions[listed->count] = screener->queued_positions[i];
+    listed->count += (score < sieve->limit) & (score >= sieve->covered);
+    if (listed->count >= sieve->review_at)
+      review(screener, member);
+  }
+  keep_going(screener->group, queue->count * queue->words);
+  queue->count = 0;
+}
+
+// Points whose prefixes passed wait until there are enough to fetch their whole codes ahead.
+static void queue_passed(Screener *screener, const uint8_t *members, const StripeLanes *visible,
+                         Span stripe) {
+  PairWork *queue = &screener->queue;
+  int32_t couples[(MOST_TILE_QUERIES + 1) * COUPLES];
+  const Lanes *passed = (const Lanes *)screener->work.passed;
+  size_t count = queue->count;
+  for (size_t i = 0, end = list_couples(&screener->work, visible, couples); i < end; i++) {
+    size_t couple = (size_t)couples[i], start = stripe.start + couple % COUPLES * COUPLE;
+    Lanes lanes = passed[couple];
     do {
-      size_t at = pair * PAIR + lowest_bit(lanes), length = sieve->listed.count;
+      size_t position = start + lowest_bit(lanes);
+      screener->queued_positions[count] = (int32_t)position;
+      queue->rows[count] = row_in(stripe, position);
+      queue->askers[count++] = members[couple / COUPLES];
+    } while (lanes &= lanes - 1);
+  }
+  if ((queue->count = count) >= LONG_QUEUE)
+    empty_queue(screener);
+}
+
+void update_limits(Screener *screener, Party party) {
+  empty_queue(screener);
+  for (size_t i = 0; i < party.count; i++)
+    guess_from_shortlist(screener, party.members[i]);
+}
+
+static void shortlist_passed(Screener *screener, const uint8_t *members, const StripeLanes *visible,
+                             size_t start) {
+  const TileWork *work = &screener->work;
+  int32_t couples[(MOST_TILE_QUERIES + 1) * COUPLES];
+  const Lanes *passed = (const Lanes *)work->passed;
+  size_t count = list_couples(work, visible, couples);
+  // Where few couples have any, nearly all of those have one. A query's near zones have many.
+  bool sparse = 3 * count < work->count * COUPLES && !screener->codes->zones;
+  for (size_t i = 0; sparse && i < count; i++) {
+    size_t couple = (size_t)couples[i];
+    Sieve *sieve = &screener->sieves[members[couple / COUPLES]];
+    Lanes lanes = passed[couple];
+    do {
+      size_t at = couple * COUPLE + lowest_bit(lanes), length = sieve->listed.count;
       int32_t score = sieve->listed.scores[length] = work->scores[at];
       sieve->listed.positions[length] = (int32_t)(start + at % STRIPE);
       sieve->listed.count = length + (score >= sieve->covered);
     } while (lanes &= lanes - 1);
   }
   for (size_t i = 0; !sparse && i < count; i++) {
-    size_t pair = (size_t)pairs[i];
-    Sieve *sieve = &screener->sieves[first + pair / PAIRS];
+    size_t couple = (size_t)couples[i];
+    Sieve *sieve = &screener->sieves[members[couple / COUPLES]];
     size_t length = sieve->listed.count;
     UNROLL
-    for (size_t block = 2 * pair; block < 2 * pair + 2; block++) {
+    for (size_t block = 2 * couple; block < 2 * couple + 2; block++) {
       vi scores = vi_load(work->scores + block * BLOCK);
       Lanes lanes = ((const uint16_t *)passed)[block] & vi_le(vi_set(sieve->covered), scores);
       vi positions = vi_count_from((int32_t)(start + block % STRIPE_BLOCKS * BLOCK));
@@ -155,134 +199,182 @@ static void shortlist_passed(Screener *screener, size_t first, const StripeLanes
   }
 }
 
+static void take_passed(Screener *screener, const uint8_t *members, const StripeLanes *visible,
+                        size_t start) {
+  const TileWork *work = &screener->work;
+  const Sieve *sieves = screener->sieves;
+  for (size_t i = 0; i < work->count; i++)
+    if (RARELY(work->limits[i] == INT32_MAX) && sieves[members[i]].state == GUESSING)
+      guess_from_stripe(screener, members[i], work->scores + i * STRIPE, visible, &work->passed[i]);
+  shortlist_passed(screener, members, visible, start);
+  for (size_t i = 0; i < work->count; i++)
+    if (sieves[members[i]].listed.count >= sieves[members[i]].review_at)
+      review(screener, members[i]);
+}
+
 static StripeLanes visible_lanes(const uint8_t *mask, Span stripe) {
   StripeLanes visible = {{0}};
-  size_t size = stripe.stop - stripe.start;
-  if (!mask) {
-    memset(visible.block, 0xff, size / BLOCK * sizeof *visible.block);
-    if (size % BLOCK)
-      visible.block[size / BLOCK] = (uint16_t)first_lanes(size % BLOCK);
-    return visible;
-  }
-  for (size_t at = 0; at < size; at += BLOCK) {
-    Lanes lanes = 0;
-    for (size_t lane = 0, position = stripe.start + at; lane < LESSER(size - at, BLOCK); lane++)
-      lanes |= (Lanes) !!mask[row_in(stripe, position + lane)] << lane;
-    visible.block[at / BLOCK] = (uint16_t)lanes;
+  for (size_t at = stripe.start; at < stripe.stop; at += BLOCK) {
+    size_t count = LESSER(stripe.stop - at, BLOCK);
+    Lanes lanes = mask ? 0 : first_lanes(count);
+    if (mask && !stripe.order && count == BLOCK)
+      lanes = vi_lt(vi_set(0), vi_load_u8(mask + at));
+    else if (mask)
+      for (size_t lane = 0; lane < count; lane++)
+        lanes |= (Lanes) !!mask[row_in(stripe, at + lane)] << lane;
+    visible.block[(at - stripe.start) / BLOCK] = (uint16_t)lanes;
   }
   return visible;
 }
 
-static void measure_crowded(Screener *screener, Span stripe) {
-  int32_t last_row = row_in(stripe, stripe.stop - 1);
-  measure_stripe(screener->group, &screener->crowded, stripe);
-  for (size_t member = 0, place = 0; place < screener->crowded.count; member++) {
-    Sieve *sieve = &screener->sieves[member];
-    if (sieve->collector == screener->crowded.collectors[place]) {
-      tighten(sieve->collector);
-      // Later rows of the cell are higher, and so lose to k copies of the query.
-      bool done = sieve->collector->careful && sieve->collector->kth_distance == 0 &&
-                  sieve->collector->kth_row <= last_row;
-      screener->limits[member] =
-          done ? INT32_MIN : LESSER(sieve->guess, proved_limit(screener, sieve));
-      place++;
-    }
+// Points the tile at some members, which are copied together unless they are so already.
+INLINE void aim_at_members(Screener *screener, const uint8_t *members, int32_t *limits) {
+  TileWork *work = &screener->work;
+  size_t stride = query_stride(work->words), count = work->count;
+  bool together = (size_t)(members[count - 1] - members[0]) == count - 1;
+  work->queries = together ? screener->tiled_queries + members[0] * stride : screener->gathered;
+  work->limits = together ? screener->limits + members[0] : limits;
+  for (size_t i = 0; !together && i < count; i++) {
+    const int32_t *query = screener->tiled_queries + members[i] * stride;
+    limits[i] = screener->limits[members[i]];
+    for (size_t word = 0; word < stride; word += VI_LANES)
+      vi_store(screener->gathered + i * stride + word, vi_load(query + word));
   }
-  screener->crowded.count = 0;
 }
 
-static void screen_stripe(Screener *screener, Span stripe) {
+static void screen_stripe(Screener *screener, Party party, Span stripe) {
   const Codes *codes = screener->codes;
   TileWork *work = &screener->work;
-  StripeLanes visible = visible_lanes(screener->group->request->mask, stripe);
-  aim_at_stripe(work, codes, stripe.start, stripe.stop - stripe.start);
-  for (size_t first = 0; first < screener->count; first += work->count) {
-    work->count = LESSER(screener->count - first, codes->tile->queries);
-    work->queries = screener->queries + first * query_stride(codes->words);
-    work->limits = screener->limits + first;
-    codes->tile->score(work);
-    for (size_t i = 0; i < work->count; i++)
-      if (RARELY(work->limits[i] == INT32_MAX) && screener->sieves[first + i].state == GUESSING)
-        guess_from_stripe(screener, first + i, work->scores + i * STRIPE, &visible,
-                          &work->passed[i]);
-    shortlist_passed(screener, first, &visible, stripe.start);
-    for (size_t member = first; member < first + work->count; member++)
-      if (screener->sieves[member].listed.count >= screener->sieves[member].review_at)
-        review(screener, member, member - first, stripe);
+  int32_t limits[MOST_TILE_QUERIES];
+  StripeLanes visible = visible_lanes(screener->group->request->mask, stripe), none = {{0}};
+  if (!memcmp(&visible, &none, sizeof none))
+    return;
+  aim_at_stripe(work, &codes->tiled, stripe.start, stripe.stop - stripe.start);
+  for (size_t first = 0; first < party.count; first += work->count) {
+    const uint8_t *members = party.members + first;
+    work->count = LESSER(party.count - first, codes->tiled.tile->queries);
+    aim_at_members(screener, members, limits);
+    codes->tiled.tile->score(work);
+    if (codes->prefix)
+      queue_passed(screener, members, &visible, stripe);
+    else
+      take_passed(screener, members, &visible, stripe.start);
   }
-  if (screener->crowded.count)
-    measure_crowded(screener, stripe);
-  keep_going(screener->group, (screener->count + 8) * STRIPE * (codes->words + 4) / 2);
+  keep_going(screener->group, (party.count + 8) * work->blocks * BLOCK * (work->words + 4) / 2);
 }
 
-static void pass_through(Screener *screener) {
-  const Cell *cell = &screener->codes->cells[screener->cell];
-  Span span = share_of(screener->group, (Span){screener->codes->order, cell->start, cell->stop});
-  for (size_t at = span.start; at < span.stop && !screener->group->interrupted; at += STRIPE)
-    screen_stripe(screener, (Span){span.order, at, LESSER(at + STRIPE, span.stop)});
-  for (size_t member = 0; member < screener->count; member++)
-    guess_from_shortlist(screener, member);
-  if (span.start < span.stop)
-    measure_shortlists(screener, span);
+void screen_span(Screener *screener, Party party, Span span) {
+  Group *group = screener->group;
+  bool is_all_data = !screener->codes->order;
+  uint8_t members[LARGEST_GROUP];
+  for (size_t at = span.start; at < span.stop && party.count && !group->interrupted; at += STRIPE) {
+    Span stripe = {span.order, at, LESSER(at + STRIPE, span.stop)};
+    if (is_all_data)
+      screener->seen = stripe.stop - span.start;
+    screen_stripe(screener, party, stripe);
+    if (stripe.stop == span.stop || (at - span.start) / STRIPE % 4 != 3)
+      continue;
+    Party left = {members, 0}; // those that have not been declined
+    for (size_t i = 0; i < party.count; i++) {
+      size_t member = members[left.count] = party.members[i];
+      left.count += screener->limits[member] != INT32_MIN;
+    }
+    party = left;
+  }
 }
 
-static void admit(Screener *screener, const int32_t *members) {
+static void pass_through(Screener *screener, Party party) {
+  const Codes *codes = screener->codes;
+  const Cell *cell = &codes->cells[screener->cell];
+  Span span = share_of(screener->group, (Span){codes->order, cell->start, cell->stop});
+  screener->seen = codes->source.points.count;
+  if (codes->zones)
+    walk_zones(screener, party);
+  else
+    screen_span(screener, party, span);
+  update_limits(screener, party);
+  measure_shortlists(screener, party, span);
+}
+
+static void admit(Screener *screener, const int32_t *queries, size_t count) {
   const Codes *codes = screener->codes;
   Group *group = screener->group;
   Source placed = placed_queries(group);
-  size_t room = shortlist_room(screener);
+  size_t room = shortlist_room(screener), stride = query_stride(codes->whole.words);
   Encoding encoding = {.codes = codes,
                        .cell = screener->cell,
                        .source = &placed,
-                       .order = members,
+                       .order = queries,
                        .block = group->blocks};
   BlockSums sums;
-  for (size_t member = 0; member < screener->count; member++) {
+  for (size_t member = 0; member < count; member++) {
     size_t lane = member % BLOCK;
     if (!lane)
-      encode_queries(&encoding, member, screener->count - member, screener->words, &sums);
-    Collector *collector = &group->collectors[members[member]];
-    int32_t *query = screener->queries + member * query_stride(codes->words);
+      encode_queries(&encoding, member, count - member, words_at(&screener->coded, member), &sums);
+    Collector *collector = &group->collectors[queries[member]];
     int32_t *lists = screener->shortlists + 2 * member * room;
+    double offset = query_from_codes(&screener->coded, member, screener->queries + member * stride);
     screener->sieves[member] = (Sieve){
         .listed = {.positions = lists, .scores = lists + room},
         .review_at = group->request->goal == NEAREST ? 2 * collector->wanted + BLOCK : SHORT_LIST,
         .covered = INT32_MIN,
         .guess = INT32_MAX,
         .state = group->request->goal == NEAREST ? GUESSING : LISTING,
+        .exact = codes->cells[screener->cell].exact && sums.misses[lane] == 0,
+        .query = (size_t)queries[member],
         .collector = collector,
-        .offset = query_from_codes(codes, screener->words + lane, query),
+        .offset = offset,
+        .tiled_offset = offset,
         .error = sums.errors[lane] + codes->cells[screener->cell].error,
         .clamped = sums.clamped[lane],
     };
-    screener->limits[member] = proved_limit(screener, &screener->sieves[member]);
+  }
+}
+
+static void give_prefixes(Screener *screener, size_t count) {
+  const Prefix *prefix = screener->codes->prefix;
+  const Coded *coded = &screener->coded;
+  size_t blocks_end = round_up(count, BLOCK), end = round_up(count, CELL_STEP);
+  memset(words_at(coded, blocks_end), 0, (end - blocks_end) * coded->words * sizeof(int32_t));
+  set_biases(coded, 0, end);
+  double errors[STRIPE];
+  project_stripe(prefix, coded, &screener->prefixes, 0, count, screener->work, errors);
+  for (size_t member = 0; member < count; member++) {
+    int32_t *query = screener->tiled_queries + member * query_stride(screener->prefixes.words);
+    screener->sieves[member].tiled_offset = query_from_codes(&screener->prefixes, member, query);
+    screener->sieves[member].prefix_error = errors[member] + prefix->error;
   }
 }
 
 // Keeps the members whose guess was too tight, for the scores from the guess up to what is proved.
-static void keep_wrong_guesses(Screener *screener) {
-  size_t stride = query_stride(screener->codes->words), kept = 0;
-  for (size_t member = 0; member < screener->count; member++) {
-    Sieve sieve = screener->sieves[member];
-    int32_t proved = proved_limit(screener, &sieve);
-    if (proved <= sieve.guess)
+static void keep_wrong_guesses(Screener *screener, Party *party) {
+  size_t count = party->count;
+  party->count = 0;
+  for (size_t member = 0; member < count; member++) {
+    Sieve *sieve = &screener->sieves[member];
+    int32_t proved = proved_limit(screener, sieve);
+    if (proved <= sieve->guess)
       continue;
-    sieve.covered = sieve.guess;
-    sieve.guess = INT32_MAX;
-    memmove(screener->queries + kept * stride, screener->queries + member * stride,
-            stride * sizeof(int32_t));
-    screener->limits[kept] = proved;
-    screener->sieves[kept++] = sieve;
+    sieve->covered = sieve->guess;
+    sieve->guess = INT32_MAX;
+    set_limit(screener, member, proved);
+    party->members[party->count++] = (uint8_t)member;
   }
-  screener->count = kept;
 }
 
-void screen_cell(Screener *screener, size_t cell, const int32_t *members, size_t count) {
+void screen_cell(Screener *screener, size_t cell, const int32_t *queries, size_t count) {
+  uint8_t members[LARGEST_GROUP];
+  Party party = {members, count};
   screener->cell = cell;
-  screener->count = count;
-  admit(screener, members);
-  pass_through(screener);
-  keep_wrong_guesses(screener);
-  if (screener->count && !screener->group->interrupted)
-    pass_through(screener);
+  admit(screener, queries, count);
+  if (screener->codes->prefix)
+    give_prefixes(screener, count);
+  for (size_t member = 0; member < count; member++) {
+    members[member] = (uint8_t)member;
+    set_limit(screener, member, proved_limit(screener, &screener->sieves[member]));
+  }
+  pass_through(screener, party);
+  keep_wrong_guesses(screener, &party);
+  if (party.count && !screener->group->interrupted)
+    pass_through(screener, party);
 }

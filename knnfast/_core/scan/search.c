@@ -1,102 +1,37 @@
-// Taking a share of the queries through the data, a group at a time.
-#include <stdlib.h>
+// Taking a share of the queries through the chain of stages, a group at a time.
+#include "scan/group.h"
 
-#include "scan/screen.h"
+// A group's memory. Very long queries also take a share of what all the threads have together.
+enum { GROUP_BYTES = 13 << 20, SHARED_BYTES = 24 << 20 };
 
-enum {
-  GROUP_BYTES = 1 << 23,
-  BYTES_A_RESULT = 256, // in the buffers of a collector and in a shortlist
+typedef struct {
+  bool (*serves)(const Group *group, size_t queries);
+  bool (*run)(Group *group);
+  size_t bytes_a_result, bytes_an_axis; // of a query's memory, with its collector's
+  bool estimates;
+} Stage;
+
+static bool has_codes(const Group *group, size_t queries) {
+  (void)queries;
+  return group->codes;
+}
+
+static const Stage STAGES[] = {
+    {has_codes, screen_by_codes, 256, 16, true},
+    {byte_products_serve, screen_by_byte_products, 128, 9, false},
+    {products_serve, screen_by_short_products, 128, 10, false},
+    {NULL, scan_directly, 56, 12, true},
 };
 
-// The end of the group that starts at `start`. Groups are of much the same size.
-static size_t end_of_group(size_t start, size_t stop, size_t most) {
-  size_t groups = (stop - start + most - 1) / most;
-  return start + (stop - start - 1) / groups + 1;
-}
+// The queries that have no answer yet.
+typedef struct {
+  size_t *slots, count;
+} Waiting;
 
-static void scan_directly(Group *group) {
-  Collector *collectors[LARGEST_GROUP];
-  for (size_t i = 0; i < group->count; i++)
-    collectors[i] = &group->collectors[i];
-  Party party = {.count = group->count, .collectors = collectors, .queries = group->queries};
-  Span span = share_of(group, (Span){NULL, 0, group->data->points.count});
-  for (size_t at = span.start; at < span.stop && !group->interrupted; at += STRIPE)
-    measure_stripe(group, &party, (Span){NULL, at, LESSER(at + STRIPE, span.stop)});
-}
-
-// Writes the distance from each query to each cell's centre, as [cell][query], and the nearest
-// cell. A distance too large to trust is written as less.
-INLINE void locate_queries(Power power, Group *group, const Codes *codes, double *to_centres,
-                           int32_t *homes) {
-  size_t dims = group->data->points.dims, stride = round_up(group->count, BLOCK);
-  Source placed = placed_queries(group);
-  for (size_t first = 0; first < group->count; first += BLOCK) {
-    gather_block(&placed, NULL, first, group->count - first, group->blocks);
-    vd least[2] = {vd_set(INFINITY), vd_set(INFINITY)};
-    vi home = vi_set(0);
-    for (size_t cell = 0; cell < codes->cell_count; cell++) {
-      BlockValues sums;
-      measure_block((Form){power, dims, false}, NULL, group->blocks, FLOAT64,
-                    codes->centres + cell * dims, 1, &sums);
-      Lanes nearer = 0;
-      UNROLL
-      for (int half = 0; half < 2; half++) {
-        vd sum = vd_min(sums.half[half], vd_set(LARGEST_TRUSTED_SUM));
-        nearer |= vd_le(sum, least[half]) << half * VD_LANES;
-        least[half] = vd_min(least[half], sum);
-        vd_store(to_centres + cell * stride + first + half * VD_LANES,
-                 power == SQUARE ? vd_sqrt(sum) : sum);
-      }
-      home = vi_blend(nearer, home, vi_set((int32_t)cell));
-    }
-    vi_store(homes + first, home);
-  }
-}
-
-// Screens a cell for its members, and notes the radius that each is left with.
-static void visit(Screener *screener, size_t cell, const int32_t *members, size_t count,
-                  double *radii) {
-  if (count)
-    screen_cell(screener, cell, members, count);
-  for (size_t i = 0; i < count; i++) {
-    double bound = screener->group->collectors[members[i]].bound;
-    radii[members[i]] = bound < 0 ? -INFINITY : norm_of_sum(screener->codes->power, bound);
-  }
-}
-
-// Each query starts in its *home*, the nearest cell. It then skips every cell whose centre is
-// farther than its radius and the cell's reach together, since by the triangle inequality all its
-// points are.
-static void screen_cells(Screener *screener, double *to_centres) {
-  Group *group = screener->group;
-  const Codes *codes = screener->codes;
-  size_t cells = codes->cell_count, stride = round_up(group->count, BLOCK);
-  int32_t members[LARGEST_GROUP + 1], homes[LARGEST_GROUP] = {0};
-  double radii[LARGEST_GROUP];
-  if (cells > 1 && codes->power == SQUARE)
-    locate_queries(SQUARE, group, codes, to_centres, homes);
-  else if (cells > 1)
-    locate_queries(ABSOLUTE, group, codes, to_centres, homes);
-
-  for (size_t cell = 0; cell < cells && !group->interrupted; cell++) {
-    size_t count = 0;
-    for (size_t i = 0; i < group->count; i++) {
-      members[count] = (int32_t)i;
-      count += (size_t)homes[i] == cell;
-    }
-    visit(screener, cell, members, count, radii);
-  }
-  for (size_t cell = 0; cells > 1 && cell < cells && !group->interrupted; cell++) {
-    double reach = bound_above(&group->collectors->margin, codes->cells[cell].reach);
-    reach = norm_of_sum(codes->power, reach);
-    size_t count = 0;
-    for (size_t i = 0; i < group->count; i++) {
-      bool near = to_centres[cell * stride + i] <= (radii[i] + reach) * RADIUS_SLACK;
-      members[count] = (int32_t)i;
-      count += near & ((size_t)homes[i] != cell);
-    }
-    visit(screener, cell, members, count, radii);
-  }
+// Groups are of much the same size, in whole pairs of blocks if they can be.
+static size_t next_group_size(size_t left, size_t most) {
+  size_t groups = (left + most - 1) / most, size = (left - 1) / groups + 1;
+  return LESSER(round_up(size, 2 * BLOCK), LESSER(most, left));
 }
 
 // Estimates allow for the rounding of a unit vector, but not for that of any other query.
@@ -110,55 +45,85 @@ static bool round_queries(Group *group) {
   return !rounded || group->data->directions;
 }
 
-static Status begin_group(Group *group, size_t start) {
+static Status begin_group(Group *group, const size_t *slots, bool may_round) {
   size_t dims = group->data->points.dims;
+  for (size_t first = 0, end = 1; first < group->count; first = end++) {
+    while (end < group->count && slots[end] == slots[end - 1] + 1)
+      end++;
+    read_rows(&group->share->queries, slots[first], slots[end - 1] + 1,
+              group->queries + first * dims);
+  }
+  group->in_floats = may_round && round_queries(group);
+  memset(group->spent, 0, group->count * sizeof *group->spent);
+  memset(group->declined, 0, group->count * sizeof *group->declined);
   Status status = SUCCESS;
-  read_rows(&group->share->queries, start, start + group->count, group->queries);
-  group->in_floats = round_queries(group);
   for (size_t i = 0; i < group->count && status == SUCCESS; i++)
-    status = collector_begin(&group->collectors[i], group->queries + i * dims, start + i);
+    status = collector_begin(&group->collectors[i], group->queries + i * dims, slots[i]);
+  return status;
+}
+
+// Leaves waiting the queries that the stage declined.
+static Status run_groups(const Stage *stage, Group *group, Waiting *waiting, size_t most) {
+  size_t count = waiting->count;
+  Status status = SUCCESS;
+  waiting->count = 0;
+  for (size_t done = 0; done < count && status == SUCCESS && !group->interrupted;
+       done += group->count) {
+    group->count = next_group_size(count - done, most);
+    status = begin_group(group, waiting->slots + done, stage->estimates);
+    if (status == SUCCESS && !stage->run(group))
+      status = OUT_OF_MEMORY;
+    for (size_t i = 0; i < group->count && status == SUCCESS && !group->interrupted; i++)
+      if (group->declined[i])
+        waiting->slots[waiting->count++] = group->collectors[i].slot;
+      else
+        status = collector_finish(&group->collectors[i]);
+  }
+  return status;
+}
+
+static Status run_stage(const Stage *stage, Group *group, Waiting *waiting) {
+  size_t dims = group->data->points.dims;
+  size_t bytes = group->request->k * stage->bytes_a_result + dims * stage->bytes_an_axis;
+  size_t shared =
+      LESSER(SHARED_BYTES / group->share->threads, LARGEST_GROUP * dims * sizeof(double));
+  size_t most = LESSER((GROUP_BYTES + shared) / bytes + 1, LARGEST_GROUP);
+  most = LESSER(most > 2 * BLOCK ? most - most % (2 * BLOCK) : most, waiting->count);
+  Arena arena = {0};
+  FILL_ARENA(arena, {
+    group->collectors = take(&arena, most * sizeof(Collector));
+    group->spent = take(&arena, most * sizeof(size_t));
+    group->declined = take(&arena, most * sizeof(bool));
+    group->queries = take(&arena, most * dims * sizeof(double));
+    group->float_queries = take(&arena, stage->estimates * most * dims * sizeof(float));
+    group->blocks = take(&arena, blocks_at_once(dims) * BLOCK * dims * sizeof(double));
+  });
+  if (!arena.memory)
+    return OUT_OF_MEMORY;
+  for (size_t i = 0; i < most; i++)
+    collector_open(&group->collectors[i], group->request, &group->data->points);
+  Status status = run_groups(stage, group, waiting, most);
+  for (size_t i = 0; i < most; i++)
+    collector_close(&group->collectors[i]);
+  free(arena.memory);
   return status;
 }
 
 Status TARGETED(scan)(const Source *data, const Codes *codes, const Request *request,
                       const Share *share) {
-  size_t dims = data->points.dims;
-  size_t most = GROUP_BYTES / (request->k * BYTES_A_RESULT + dims * sizeof(double)) + 1;
-  most = LESSER(LESSER(most, LARGEST_GROUP), share->stop - share->start);
-  Group group = {.data = data, .request = request, .share = share};
-  Screener screener;
-  double *to_centres = NULL;
-  Arena arena = {0};
-  FILL_ARENA(arena, {
-    group.collectors = take(&arena, most * sizeof(Collector));
-    group.queries = take(&arena, most * dims * sizeof(double));
-    group.float_queries = take(&arena, most * dims * sizeof(float));
-    group.blocks = take(&arena, blocks_at_once(dims) * BLOCK * dims * sizeof(double));
-    if (codes) {
-      to_centres = take(&arena, codes->cell_count * round_up(most, BLOCK) * sizeof(double));
-      take_screener(&screener, &group, codes, most, &arena);
-    }
-  });
-  if (!arena.memory)
-    return OUT_OF_MEMORY;
-  for (size_t i = 0; i < most; i++)
-    collector_open(&group.collectors[i], request, &data->points);
-
+  enum { AT_ONCE = 4 * LARGEST_GROUP };
+  Group group = {.data = data, .codes = codes, .request = request, .share = share};
   Status status = SUCCESS;
+  size_t slots[AT_ONCE];
   for (size_t start = share->start; start < share->stop && status == SUCCESS && !group.interrupted;
-       start += group.count) {
-    group.count = end_of_group(start, share->stop, most) - start;
-    if ((status = begin_group(&group, start)) != SUCCESS)
-      break;
-    if (codes)
-      screen_cells(&screener, to_centres);
-    else
-      scan_directly(&group);
-    for (size_t i = 0; i < group.count && status == SUCCESS && !group.interrupted; i++)
-      status = collector_finish(&group.collectors[i]);
+       start += AT_ONCE) {
+    Waiting waiting = {slots, LESSER(share->stop - start, AT_ONCE)};
+    for (size_t i = 0; i < waiting.count; i++)
+      slots[i] = share->slots ? (size_t)share->slots[start + i] : start + i;
+    for (const Stage *stage = STAGES; waiting.count && status == SUCCESS && !group.interrupted;
+         stage++)
+      if (!stage->serves || stage->serves(&group, waiting.count))
+        status = run_stage(stage, &group, &waiting);
   }
-  for (size_t i = 0; i < most; i++)
-    collector_close(&group.collectors[i]);
-  free(arena.memory);
   return group.suspect ? SUSPECT_DATA : status;
 }
