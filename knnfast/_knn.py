@@ -55,7 +55,7 @@ def knn(
     >>> knn([[0], [1], [5]], k=1).indices.tolist()
     [[1], [0], [1]]
     """
-    is_usual = leaf_size is boxsize is metric_params is None
+    is_usual = leaf_size is None and boxsize is None and metric_params is None
     is_usual = is_usual and algorithm == "auto" and split == "spread"
     if is_usual and (points := as_few_points(data)) is not None:
         measure = resolve_metric(metric, p, points.shape[1])

@@ -64,13 +64,13 @@ def nearest_boxes(queries, boxes, periods):
     cdef const double *corners = <const double *>address(boxes)
     cdef const double *wraps = <const double *>address(periods)
     cdef const double *query
-    cdef size_t dims = points.dims, count = len(boxes), row, turn, box = 0
+    cdef size_t dims = points.dims, count = len(boxes), row, _turn, box = 0
     cdef double least, gap
     with nogil:
         for row in range(points.count):
             query, least = <const double *>points.values + row * dims, INFINITY
             box = home[row - 1] if row % RUN else row // RUN % count
-            for turn in range(count):
+            for _turn in range(count):
                 gap = gap_between(query, query, corners + 2 * dims * box, wraps, dims)
                 if gap < least:
                     least, home[row] = gap, <int32_t>box

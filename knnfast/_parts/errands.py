@@ -37,6 +37,9 @@ class Errand(NamedTuple):
     homes: NDArray[np.int32]
     routes: NDArray[np.uint64]  # bit n % 64 for each shard n that it must visit next
 
+    def only(self, places: Rows) -> "Errand":
+        return Errand._make(field.take(places, 0) for field in self)
+
 
 class Piece(NamedTuple):
     """What some shards found for some queries."""
@@ -120,7 +123,7 @@ def onward(errand: Errand, pieces: list[Piece], boxes: Floats, settings: Setting
         radii[places] = np.minimum(radii[places], found.distances[:, -1])
     routes = _routes(errand.points, radii, errand.homes, boxes, settings)
     going = np.flatnonzero(routes != 0)
-    return Errand(*(each.take(going, 0) for each in errand._replace(radii=radii, routes=routes)))
+    return errand._replace(radii=radii, routes=routes).only(going)
 
 
 def _routes(
@@ -138,7 +141,7 @@ def visit(shard: Shard, errand: Errand, boxes: Floats | None, number: int, k: in
     else:
         chosen = np.flatnonzero(errand.routes & np.uint64(1 << number % ROUTE_BITS) != 0)
     if boxes is not None and len(boxes) > ROUTE_BITS:  # other shards have the same bit
-        points, radii, homes = (each.take(chosen, 0) for each in errand[1:4])
+        _, points, radii, homes, _ = errand.only(chosen)
         own_box = boxes[number : number + 1]
         chosen = chosen[_routes(points, radii, homes - number, own_box, shard.settings) != 0]
     if not len(chosen):

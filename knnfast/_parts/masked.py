@@ -21,7 +21,9 @@ def rows_of_matrix(points: Points) -> PointsOf:
     """Picking by numbers takes half the time of picking by a mask."""
     if not isinstance(points, np.ndarray):
         return points.__getitem__
-    return lambda rows: points[rows] if isinstance(rows, slice) else points.take(*rows.nonzero(), 0)
+    return lambda rows: (
+        points[rows] if isinstance(rows, slice) else points.take(np.flatnonzero(rows), 0)
+    )
 
 
 def shown_part(

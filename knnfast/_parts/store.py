@@ -172,7 +172,7 @@ class Store:
         if recent:
             return Recent(recent.before, np.concatenate((recent.points, points)))
         before = self.ready or self._segmented
-        return before and Recent(before, points)
+        return Recent(before, points) if before else None
 
     def remove(self, rows: NDArray[np.integer]) -> None:
         """Remove ascending, distinct rows, or none if any is not live."""

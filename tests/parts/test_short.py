@@ -7,7 +7,6 @@ import knnfast
 from knnfast import Index, KDTree
 from knnfast._base.checks import as_array
 
-
 PIXELS = np.random.default_rng(0).integers(0, 30, (300, 2))
 
 
