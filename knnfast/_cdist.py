@@ -73,8 +73,13 @@ def cdist(
     if workers is not None:
         check_workers(workers)
     # Parameters need the number of columns.
-    if not params or (type(a) is type(b) is np.ndarray and b.ndim == 2):
-        resolved = resolve_metric(metric, p, b.shape[1] if params else 0, None, params or None)
+    dims = (
+        b.shape[1]
+        if params and type(a) is np.ndarray and type(b) is np.ndarray and b.ndim == 2
+        else 0
+    )
+    if dims or not params:
+        resolved = resolve_metric(metric, p, dims, None, params or None)
         if out is None and (distances := small_table(resolved, a, b)) is not None:
             return _finite(distances) if resolved.p < 1 else distances
         formula = resolved.definition.own_formula
