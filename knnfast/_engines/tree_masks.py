@@ -22,6 +22,7 @@ Shown = NDArray[np.bool_]
 Work = Callable[[Tree, Search, int, int], int]  # does some queries, and tells where it stopped
 
 SECONDS_TO_PRUNE_A_ROW = 1e-9
+PRICES_WORTH_A_RECALL = 8  # a search longer than this many prunings may repay its own tree
 MOST_BYTES_AFRESH = 40 * 2**20
 
 
@@ -31,11 +32,16 @@ class Pruner:
     def __init__(self, tree: Tree, shape: tuple[int, int], dtype: np.dtype, leaf_size: int) -> None:
         self.tree, (self.rows, self._dims) = tree, shape
         self._dtype, self._leaf_size = dtype, leaf_size
-        self._last: tuple[Tree, NDArray[np.uint8]] | None = None  # with the bits of what it hides
+        self._last: tuple[Tree, NDArray[np.uint8]] | None = None  # with the bits of its mask
 
-    def recall(self, mask: Shown) -> Tree | None:
-        last = self._last
-        return None if last is None or (np.packbits(mask) & last[1]).any() else last[0]
+    def recall(self, mask: Shown) -> tuple[Tree, bool] | None:
+        """The last pruned tree if it serves, and whether it was pruned to this very mask."""
+        if (last := self._last) is None:
+            return None
+        bits = np.packbits(mask)
+        if (bits == last[1]).all():
+            return last[0], True
+        return None if (bits & ~last[1]).any() else (last[0], False)
 
     def pruned(self, mask: Shown) -> Tree:
         self._last = None
@@ -43,7 +49,7 @@ class Pruner:
         seconds = 8 * self._leaf_size * self._dims * SECONDS_TO_PRUNE_A_ROW
         for fitted in False, True:
             run_chunks(partial(tree.enclose, fitted, mask), tree.node_count(fitted), 1, seconds)
-        self._last = tree, ~np.packbits(mask)
+        self._last = tree, np.packbits(mask)
         return tree
 
     def repays_building(self, shown: int, seconds: float) -> bool:
@@ -84,15 +90,16 @@ class Course:
     def run(self, work: Work, start: int, stop: int) -> int:
         """Returns where the work stopped. It may do nothing if a flock is too heavy."""
         while not self._is_final:
-            is_pruned, began = self._is_pruned, perf_counter()
-            tree, search = now = self._now
+            with self._lock:
+                is_pruned, now = self._is_pruned, self._now
+            (tree, search), began = now, perf_counter()
             if not is_pruned:
                 tree = tree.impatient(stop - start, self._k)
             reached = work(tree, search, start, stop)
             left = (perf_counter() - began) / max(reached - start, 1) * (self._queries - reached)
             if left > self._price or (reached < stop and not is_pruned):
                 with self._lock:
-                    if self._now is now:
+                    if self._now is now and not self._is_final:
                         self._move_on(left, workers=1)
             if reached > start or is_pruned or start == stop:
                 return reached
@@ -102,10 +109,10 @@ class Course:
         pruner, search = self._pruner, self._now[1]
         mask = search.mask
         assert mask is not None
-        if seconds < 8 * self._price and not self._has_recalled:
+        if seconds < PRICES_WORTH_A_RECALL * self._price and not self._has_recalled:
             self._has_recalled = True
-            if tree := pruner.recall(mask):
-                self._now = tree, search
+            if recalled := pruner.recall(mask):
+                self._now, self._is_pruned = (recalled[0], search), recalled[1]
                 return
         shown = int(np.count_nonzero(mask))
         if shown == pruner.rows:

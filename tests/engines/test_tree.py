@@ -196,3 +196,10 @@ def test_a_huge_k_is_selected_from_all_the_distances(own_rows, monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr("knnfast._engines.tree.LONGEST_WHOLE_LINE", 0)
             np.testing.assert_array_equal(index.knn(queries, 130, **options), expected)
+
+
+def test_near_copies_in_many_dimensions():
+    data = np.random.default_rng(0).random((5000, 12))
+    queries = data[:300] + 0.003
+    found = Index(data, algorithm="kd_tree").knn(queries, 1)
+    np.testing.assert_array_equal(found, by_table(data, queries, 1, {}))

@@ -28,13 +28,17 @@ enum {
   // a fraction of it.
   LEAST_REFINED_DIMS = 5,
   LEAVES_WORTH_REFINING = 5,
+  LEAST_DIMS_FOR_STRAYS = 8,
+  STRAY_RATIO = 32,
   MOST_MISSES = 4,
   WAVES_APART = 16,
   WARM_HEIGHT = 3,
   CACHED_DEPTH = 3, // the nodes above it need no prefetch
   VISITS_AHEAD = 8, // how far down a list the prefetch runs
 };
-#define REFINING_FRACTION 0.15
+// Of the bound, by the number of spreads that are left. The least is for a query that just misses
+// the leaf of its near copy.
+static const double FRACTIONS[] = {0, 1, 0.15, 1.0 / 256};
 // Under a bound this small, the steps of words may be finer than the floor of the margin.
 #define SMALLEST_STEPPED 0x1p-900
 #define NOWHERE SIZE_MAX
@@ -645,6 +649,16 @@ static void report_best(Wave *wave) {
   }
 }
 
+// Whether some bounds are far looser than others.
+OUTLINE bool has_strays(const Wave *wave) {
+  double least = INFINITY, most = 0;
+  for (size_t i = 0; i < wave->count; i++) {
+    least = LESSER(least, wave->members[i].bound);
+    most = GREATER(most, wave->members[i].bound);
+  }
+  return least > SMALLEST_STEPPED && most > STRAY_RATIO * least;
+}
+
 // Returns the count of blocks measured, or 0 if a query is not finite.
 INLINE size_t run_wave(Wave *wave, Form form, size_t place) {
   if (RARELY(!enlist(wave, form.dims, place)))
@@ -655,7 +669,7 @@ INLINE size_t run_wave(Wave *wave, Form form, size_t place) {
     prefetch_for(wave, i, place);
   size_t vectors = (wave->wanted + wave->wanted / 4 - 1) / VI_LANES + 1;
   Visits visits = single ? (Visits){wave->homes, wave->count} : leaves_near_home(wave);
-  for (int spreads = wave->refine ? 2 : 1;; spreads--) {
+  for (int spreads = 2, first = true;; spreads--, first = false) {
     if (single || !spreads)
       (single ? keep_best : gather)(wave, catch_blocks(wave, form, visits));
     else if (vectors == 1)
@@ -664,7 +678,11 @@ INLINE size_t run_wave(Wave *wave, Form form, size_t place) {
       tighten(wave, form, visits, vectors);
     if (!spreads)
       break;
-    visits = spread(wave, form, spreads > 1 ? REFINING_FRACTION : 1);
+    if (first && single && form.dims >= LEAST_DIMS_FOR_STRAYS && has_strays(wave))
+      spreads = 3;
+    else if (!wave->refine)
+      spreads = 1;
+    visits = spread(wave, form, FRACTIONS[spreads]);
     vectors = LESSER(2 * vectors, MOST_MINIMA / VI_LANES);
   }
   // Wide points that fill few dimensions reach as few leaves as narrow ones.
