@@ -27,6 +27,16 @@ def _duplicates(rng, shape):
     return rng.normal(size=(5, shape[1]))[rng.integers(0, 5, shape[0])]
 
 
+def _beside_reals(make):
+    return lambda rng, shape: np.where(
+        np.arange(shape[1]) % 3 == 1, rng.random(shape), make(rng, shape)
+    )
+
+
+def _one_hot(rng, shape):
+    return np.arange(shape[1]) == rng.integers(shape[1], size=(shape[0], 1))
+
+
 KINDS = {
     "uniform": lambda rng, shape: rng.random(shape),
     "float32": lambda rng, shape: rng.normal(size=shape).astype("float32"),
@@ -38,6 +48,9 @@ KINDS = {
         rng.integers(1, 4, shape) + rng.integers(0, 3, shape) * 2.0**-51
     ),
     "duplicates": _duplicates,
+    "rare flags": _beside_reals(lambda rng, shape: rng.random(shape) < 0.05),
+    "one-hot": _beside_reals(_one_hot),
+    "counts": _beside_reals(lambda rng, shape: rng.poisson(1, shape)),
     "mostly zeros": lambda rng, shape: rng.normal(size=shape) * (rng.random(shape) < 0.2),
     "zero rows": lambda rng, shape: rng.normal(size=shape) * (rng.random((shape[0], 1)) < 0.7),
     "all equal": lambda rng, shape: np.full(shape, -1.0),
