@@ -263,7 +263,7 @@ class Index:
             short_way, metric = self._store.snapshot().nearest_to_few, self._store.metric
             if bounded := nearest_within(max_distance, short_way, metric, queries, k):
                 return bounded
-        if stack := as_stack(queries, max_distance, "max_distance"):
+        if stack := as_stack(queries, max_distance, "max_distance", self._store.settings.names):
             return stack.shaped(self.knn(stack.queries, k, stack.radii, mask, workers))
         radii = math.inf if max_distance is None else max_distance
         snapshot, search, single = self._search(queries, radii, mask, workers, "max_distance")
@@ -301,7 +301,7 @@ class Index:
         >>> hits.offsets.tolist(), hits.indices.tolist()
         ([0, 1, 3], [0, 1, 2])
         """
-        if stack := as_stack(queries, r, "r"):
+        if stack := as_stack(queries, r, "r", self._store.settings.names):
             queries, r, _ = stack
         store = self._store
         if mask is workers is None and (engine := store.sole) is not None:
@@ -326,7 +326,7 @@ class Index:
         >>> Index([[0], [2], [4]]).count([[0], [3]], 1).tolist()
         [1, 2]
         """
-        if stack := as_stack(queries, r, "r"):
+        if stack := as_stack(queries, r, "r", self._store.settings.names):
             flat = self.count(stack.queries, stack.radii, mask=mask, workers=workers)
             return flat.reshape(stack.shape)
         store = self._store

@@ -71,7 +71,7 @@ def knn(
     settings = Settings(
         dims, metric, p, algorithm, split, leaf_size, boxsize, workers, names, metric_params
     )
-    if stack := as_stack(queries, max_distance, "max_distance"):
+    if stack := as_stack(queries, max_distance, "max_distance", names):
         queries, max_distance, _ = stack
     asked, single = (None, False) if queries is None else settings.queries(queries)
     count = rows if asked is None else len(asked)

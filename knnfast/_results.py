@@ -1,5 +1,6 @@
 """What searches return."""
 
+import operator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,7 +50,7 @@ class Hits(NamedTuple):
 
     def of(self, query: int) -> Neighbors:
         """One query's distances and rows, as views. A negative number counts from the end."""
-        queries = len(self.offsets) - 1
+        query, queries = operator.index(query), len(self.offsets) - 1
         if not -queries <= query < queries:
             raise IndexError(f"there is no query {query} among {queries}")
         own = slice(self.offsets[query % queries], self.offsets[query % queries + 1])

@@ -224,3 +224,18 @@ def test_no_library_of_frames_is_imported():
 def test_no_table_has_its_integers_rounded(library):
     with pytest.raises(ValueError, match="cannot hold exactly in row 0, column 1"):
         Index(TABLES[library]({"x": [0.5], "y": [2**53 + 1]}))
+
+
+@pytest.mark.parametrize("form", ["frames", "series", "polars"])
+def test_each_table_of_a_stack_is_matched(form):
+    tables = [SHUFFLED, SHUFFLED[list("yxz")]]
+    if form == "series":
+        tables = [[row for _, row in table.iterrows()] for table in tables]
+    elif form == "polars":
+        tables = [pytest.importorskip("polars").DataFrame(each.to_dict("list")) for each in tables]
+    index, expected = Index(FRAME), [EXPECTED.indices.tolist()] * 2
+    assert index.knn(tables, 3).indices.tolist() == expected
+    assert knnfast.knn(FRAME, tables, 3).indices.tolist() == expected
+    counts = index.count(QUERIES, 0.7).tolist()
+    assert index.count(tables, 0.7).tolist() == [counts, counts]
+    assert index.radius(tables, 0.7).counts.tolist() == counts + counts

@@ -77,3 +77,14 @@ def test_a_sparse_graph_keeps_zeros_and_leaves_the_hits_alone():
     assert hits.to_sparse(4, distances=False).sum() == 4
     with pytest.raises(ValueError, match="include row 2"):
         hits.to_sparse(2)
+
+
+def test_a_list_of_masked_tables_is_refused():
+    table = np.ma.array(np.zeros((2, 2)), mask=[[0, 0], [1, 0]])
+    with pytest.raises(ValueError, match="masked value in row 1, column 0"):
+        knnfast.Index(np.eye(2)).knn([table.data, table])
+
+
+def test_a_query_may_be_numbered_by_a_narrow_integer():
+    line = np.arange(300.0)[:, None]
+    assert knnfast.Index(line).radius(line, 0).of(np.uint8(255)).indices.tolist() == [255]
