@@ -28,6 +28,7 @@ REPLACED = (
     Library("sklearn.neighbors", "knnfast.neighbors", "RadiusNeighborsTransformer"),
     Library("sklearn.neighbors", "knnfast.neighbors", "KernelDensity"),
     Library("sklearn.cluster", "knnfast.cluster", "DBSCAN HDBSCAN"),
+    Library("sklearn.impute", "knnfast.impute", "KNNImputer"),
 )
 
 
@@ -48,6 +49,13 @@ class StandIn(ABCMeta):
     def __instancecheck__(cls, instance: object) -> bool:
         kinds = vars(cls).get("_stands_for", (cls,))  # which a subclass does not inherit
         return any(kind in type(instance).__mro__ for kind in kinds)
+
+    def __subclasscheck__(cls, subclass: type) -> bool:
+        """Stand-ins are related as knnfast's classes are, so that KDTree is still a cKDTree.
+
+        Originals do not count, since an abstract base would then take them for knnfast's own.
+        """
+        return type.__subclasscheck__(vars(cls).get("_stands_for", (cls,))[0], subclass)
 
 
 def swap_for(library: Library, name: str) -> Swap:

@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from contextlib import suppress
 
 from knnfast._patching import names, workers
 from knnfast._patching.imports import Watcher
@@ -22,7 +23,8 @@ class _Patch:
             self._imported(module)
 
     def undo(self) -> None:
-        sys.meta_path.remove(self._watcher)
+        with suppress(ValueError):  # the program may have put back an earlier list
+            sys.meta_path.remove(self._watcher)
         workers.send(None)
         names.restore(list(self._swaps.values()))
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import spatial
-from sklearn import neighbors
+from sklearn import impute, neighbors
 from sklearn.base import clone
 
 import knnfast
@@ -135,3 +135,23 @@ def test_what_knnfast_lacks_or_refuses_still_runs():
         )
         assert_array_equal(neighbors.kneighbors_graph(POINTS, 3).toarray(), graph)
         assert_array_equal(knnfast.neighbors.kneighbors_graph(POINTS, 3).toarray(), graph)
+
+
+def test_stand_ins_are_related_as_the_originals_are():
+    with knnfast.patch():
+        assert issubclass(spatial.KDTree, spatial.cKDTree)
+        assert not issubclass(spatial.cKDTree, spatial.KDTree)
+
+
+def test_unpatching_survives_a_restored_list_of_finders():
+    original, finders = spatial.KDTree, sys.meta_path.copy()
+    with knnfast.patch():
+        sys.meta_path[:] = finders
+    assert spatial.KDTree is original
+
+
+def test_the_imputer_is_replaced():
+    with knnfast.patch():
+        imputer = impute.KNNImputer(n_neighbors=2)
+        filled = imputer.fit_transform([[1, 2], [2, 4], [9, 9], [0, np.nan]])
+    assert (imputer.backend_, filled[-1].tolist()) == ("knnfast", [0, 3])
