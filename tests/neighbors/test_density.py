@@ -116,3 +116,12 @@ def test_the_edge_of_a_tophat_is_outside():
 def test_bad_arguments_are_named(weights, options, message):
     with pytest.raises(ValueError, match=message):
         KDTree([[0], [1]], sample_weight=weights).kernel_density([[0]], **options)
+
+
+@each_kernel
+@pytest.mark.parametrize("weights", [[1e300, 1e-300], [1e10, 1e-310], [1, 1e-290]])
+def test_the_lightest_point_counts_where_it_is_alone(kernel, weights):
+    data = np.array([[0.0], [9e3]])
+    found = KDTree(data, sample_weight=weights).kernel_density(data, 1, kernel, return_log=True)
+    peak = KDTree(data).kernel_density(data, 1, kernel, return_log=True)
+    assert_right_to_rounding(found, peak + np.log(weights))
