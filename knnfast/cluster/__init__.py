@@ -24,7 +24,7 @@ from scipy.sparse import issparse
 from sklearn.cluster._hdbscan import hdbscan
 from sklearn.utils.validation import _check_sample_weight, validate_data
 
-from knnfast._base.lenient import refuse_masked, refuse_merged, round_integers
+from knnfast._base.lenient import as_rounded_data, refuse_masked
 from knnfast._core.graph import fill_linkage
 from knnfast._engines.protocol import Engine, Search
 from knnfast._engines.settings import Settings
@@ -52,9 +52,7 @@ def _settings(model: Any, X: Any, params: Mapping[str, Any]) -> Settings | None:
 
 def _prepared(X: Any, settings: Settings, min_samples: int) -> tuple[Engine, Search]:
     """An engine for a checked table, and the search of its own rows."""
-    points = X
-    if not issparse(X):
-        refuse_merged(X, points := round_integers(X), "X")
+    points = X if issparse(X) else as_rounded_data(X, "X")[0]
     engine = settings.build(settings.points(points, "X"), k=min(min_samples, X.shape[0]))
     return engine, Search(settings.metric, None, workers=settings.workers)
 

@@ -107,3 +107,11 @@ def test_the_patch_reaches_them(name, options):
         kind = getattr(theirs, name)
         assert kind(**options).fit(scattered(30)).backend_ == "knnfast"
         assert kind(**options, metric="haversine").fit(90 * scattered(30)).backend_ == "sklearn"
+
+
+@pytest.mark.parametrize("dtype", ["datetime64[D]", "timedelta64[ns]"])
+def test_dbscan_counts_times_in_their_unit(dtype):
+    times = np.array([[0], [1], [5], [8], [9]]).astype(dtype)
+    model = DBSCAN(eps=1, min_samples=2).fit(times)
+    assert model.labels_.tolist() == [0, 0, -1, 1, 1]
+    assert model.components_.dtype == dtype
