@@ -22,6 +22,8 @@ def whole_file(path: Path) -> Iterator[BinaryIO]:
         with _open_stream(path) if _is_stream(path) else _draft_of(path.resolve()) as file:
             yield file
     except OSError as error:
+        if error.errno is None:  # a library's own words
+            raise
         raise OSError(error.errno, error.strerror, str(path)) from error
 
 

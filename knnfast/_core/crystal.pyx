@@ -23,8 +23,8 @@ cdef enum:
     BONDS_AHEAD = 16
     MOST_CELLS_AWAY = 1 << 29  # so that the shift between any two atoms fits in 32 bits
 
-# Lengths are squared as they are, so they keep this far from the end of float64's range.
-cdef double LARGEST_LENGTH = 1e100
+# Lengths are squared as they are, so they keep this far from the ends of float64's range.
+cdef double LARGEST_LENGTH = 1e100, SHORTEST_SIDE = 1e-100
 # The squared volume of the cell, were its vectors of length 1. Fractions have errors of about
 # 1e-16 over this, which their slack covers.
 cdef double FLATTEST_CELL = 1e-9, FRACTION_SLACK = 1e-5
@@ -110,6 +110,9 @@ cdef class Crystal:
                 self.cell[along * AXES + axis] = vectors[along * self.dims + axis]
         cdef double extent = largest_of(self.positions, self.atoms * self.dims, "positions")
         cdef double side = largest_of(self.cell, AXES * AXES, "cell")
+        for along in range(self.dims):
+            if 0 < largest_of(self.cell + along * AXES, AXES, "cell") < SHORTEST_SIDE:
+                raise ValueError(f"cell has a vector shorter than {SHORTEST_SIDE:g}; rescale it")
         self.set_duals()
 
         cdef double norms[AXES]

@@ -99,3 +99,9 @@ def test_a_molecule_needs_no_cell_and_may_be_empty():
 def test_bad_input_is_named(change, error, message):
     with pytest.raises(error, match=message):
         neighbor_list(**{"positions": COPPER, "cell": [4, 4, 4], "r": 3} | change)
+
+
+@pytest.mark.parametrize("side", [1e-120, 1e-160, 1e-300])
+def test_a_tiny_cell_is_refused_for_its_size(side):
+    with pytest.raises(ValueError, match="shorter than 1e-100"):
+        neighbor_list([[0, 0]], [1, side], 0)
