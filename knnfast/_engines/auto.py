@@ -10,6 +10,7 @@ import math
 import sys
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from time import perf_counter, thread_time
@@ -40,8 +41,9 @@ OTHER = {"kd_tree": "brute", "brute": "kd_tree"}
 GLANCED_PROBES = 8
 USUAL_PROBE, BOUND_OVER_USUAL = 4, 2  # by rank of reach
 CLEAR_LEAD = 2.5  # timing a few probes may be off by nearly this much
+MOST_DIMS_FOR_A_GAMBLE = 32
+LEAD_FOR_A_SCAN = 1.5  # by its guess, or the trials would take what it saves
 ROWS_FOR_SPREADS = 128
-FARTHEST = 1e300  # a probe within this cannot overflow
 LEAST_PATIENCE, MOST_PATIENCE = 2e-3, 0.2
 PATIENCE_A_REVIEW = 20  # so reviews take a twentieth of the time at most
 # Other processes must not sway a review. Windows counts a thread's time in steps of 16 ms.
@@ -133,7 +135,7 @@ class AutoEngine:
     def _nearest(self, engine: Engine, bound: float, search: Search, found: Neighbors) -> None:
         scan = self._engines.get("brute")
         if (
-            bound < FARTHEST
+            bound < math.inf
             and scan is not None
             and engine is not scan
             and search.queries is not None
@@ -146,10 +148,7 @@ class AutoEngine:
         """For a radius, ``k`` is 0."""
         habit = self._habits[min(k, 2), search.metric.p == self._metric.p]
         queries = search.size(self)
-        is_long = queries >= costs.QUERIES_WORTH_A_PROBE and (
-            queries * self._scan_seconds(search.metric, queries)
-            > max(LEAST_PATIENCE, self._price(OTHER[habit.engine.algorithm]))
-        )
+        is_long = queries >= costs.QUERIES_WORTH_A_PROBE and self._is_long(habit, search)
         if queries and len(self) and (is_long or habit.spent > habit.patience):
             before = habit.engine
             habit.engine = self._review(habit, search, k)
@@ -160,6 +159,14 @@ class AutoEngine:
             habit.patience = max(habit.patience, least, LEAST_PATIENCE)
         return habit
 
+    def _is_long(self, habit: Habit, search: Search) -> bool:
+        """Whether this search alone could repay a review. A tree has much more to lose."""
+        queries = search.size(self)
+        to_scan = queries * self._scan_seconds(search.metric, queries)
+        if habit.engine.algorithm == "kd_tree":
+            return to_scan > LEAST_PATIENCE
+        return to_scan > max(3 * LEAST_PATIENCE, 1.5 * self._price("kd_tree"))
+
     def _review(self, habit: Habit, search: Search, k: int) -> Engine:
         """The engine that should take this search, and others like it."""
         engine, other, queries = habit.engine, OTHER[habit.engine.algorithm], search.size(self)
@@ -168,7 +175,7 @@ class AutoEngine:
             seconds, guess = self._glance(habit, search, k)
         else:
             guess = costs.best_scan_seconds(len(self), self._metric, search.metric, queries)
-            guess = max(guess, habit.scan_seconds / 2)
+            guess = habit.scan_seconds / 2 if habit.scan_seconds else LEAD_FOR_A_SCAN * guess
             seconds = self._trial(engine, habit.bound, search, k, guess)
         saved = 1 - guess / seconds
         habit.lost = habit.lost + saved * habit.spent if saved > 0 and price else 0
@@ -197,6 +204,11 @@ class AutoEngine:
             habit.bound = stretch * max(float(np.sort(reaches)[USUAL_PROBE]), 0.0)
         guess = self._tree_seconds(scan, probes, np.minimum(reaches, habit.bound), seconds)
         guess += seconds * float(np.mean(reaches > habit.bound))
+        is_failing = seconds > 2 * self._scan_seconds(search.metric, queries)
+        is_cheap = PATIENCE_A_REVIEW * self._price("kd_tree") < seconds * queries
+        if is_failing and is_cheap and search.metric.dims <= MOST_DIMS_FOR_A_GAMBLE:
+            # Queries far from the data defeat the screen and the guess, but often not a tree.
+            return seconds, min(guess, seconds / 2)
         to_save = habit.lost + habit.spent + (seconds - guess) * queries
         if guess < seconds < CLEAR_LEAD**2 * guess and to_save > self._price("kd_tree"):
             seconds = min(seconds, self._trial(scan, math.inf, search, k, guess))
@@ -226,11 +238,13 @@ class AutoEngine:
 
     def _time(self, engine: Engine, bound: float, probes: Search, k: int) -> tuple[float, Floats]:
         """The seconds for each probe, and the distances that they reach."""
-        count, reaches = probes.size(engine), np.asarray(probes.radii)
-        found = Neighbors(np.empty((count, k)), np.empty((count, max(k, 1)), np.intp))
+        count = probes.size(engine)
+        reaches = np.full(count, probes.radii)
+        found = Neighbors(np.full((count, k), math.inf), np.empty((count, max(k, 1)), np.intp))
         began = _own_time()
         if k:
-            self._nearest(engine, bound, probes, found)
+            with suppress(OverflowError):  # the search itself will raise it, if it must
+                self._nearest(engine, bound, probes, found)
         else:
             engine.count(probes, found.indices[:, 0])
         seconds = _own_time() - began
@@ -248,7 +262,7 @@ class AutoEngine:
         slots = _spread_over(count, numbers)
         given = self if search.queries is None else search.queries
         queries = given[slots] if isinstance(given, np.ndarray) else _points_at(given, slots)
-        radii = np.minimum(np.broadcast_to(search.radii, count)[slots], FARTHEST)
+        radii = search.radii if isinstance(search.radii, float) else search.radii[slots]
         return Search(search.metric, queries, radii, search.mask, workers=1)
 
     def _scan_seconds(self, metric: Metric, queries: int) -> float:
@@ -267,7 +281,8 @@ class AutoEngine:
             scan.count(probes._replace(radii=reaches), counts)
             return to_beat / 2 if counts.mean() > costs.DENSE_SHARE * rows else seconds
         wider = costs.REACH_OF_LEAVES ** (2 if metric.definition.is_squared else 1)
-        scan.count(probes._replace(radii=wider * reaches, mask=None), counts)
+        with np.errstate(over="ignore"):
+            scan.count(probes._replace(radii=wider * reaches, mask=None), counts)
         return costs.tree_seconds_to_measure(
             float(np.maximum(in_leaves, counts).mean()), rows, metric
         )

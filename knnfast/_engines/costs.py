@@ -40,7 +40,8 @@ REACH_OF_LEAVES = 1.8
 ROWS_A_LEAF = 16
 VALUES_IN_CACHE = 2**19
 # Dividing the rows into cells multiplies the time to code them, and may divide that of a scan.
-COST_OF_CELLS, GAIN_FROM_CELLS = 4, 8
+COST_OF_CELLS, GAIN_FROM_CELLS = 4, 3
+ROWS_WORTH_A_SURVEY, QUERIES_WORTH_A_SURVEY = 1024, 32
 SECONDS_A_CALL = 8e-6  # of an engine, whatever its queries
 
 QUERIES_WORTH_SHOWN = 64  # fewer never repay a new index of the rows that a mask shows
@@ -53,6 +54,7 @@ COST_OF_THE_REMOVED = 0.25
 # A column that this share of sparse rows have is quicker to add whole than row by row, if it is
 # held as bytes, and as floats.
 COMMON_SHARE, FLOATS_SHARE = 1 / 32, 1 / 20
+LEAST_SPARSE_ENTRIES = 2  # in a usual row. With fewer, rows repeat, and a scan holds them once
 LEAST_SPARSE_DIMS = 64  # narrower rows that are mostly zeros fill few dimensions, and suit a tree
 # A dense array is not looked at for zeros if it is smaller, or a glance shows it far fuller.
 VALUES_WORTH_SPARSE, MOST_FILLED_SHARE = 2**20, 0.1
@@ -92,7 +94,7 @@ def seconds_to_merge(entries: float) -> float:
 def sparse_is_faster(rows: int, shares: NDArray[np.floating], queries: float) -> bool:
     """Whether to search a dense array as sparse rows, whose values are first picked out."""
     dims, queries = len(shares), min(queries, 1e6)
-    if dims < LEAST_SPARSE_DIMS:
+    if dims < LEAST_SPARSE_DIMS or shares.sum() < LEAST_SPARSE_ENTRIES:
         return False
     to_pick = 3e-10 * dims + 1e-8 * float(shares.sum())
     sparse = (rows + queries) * to_pick + queries * sparse_seconds_a_query(rows, shares)
@@ -112,7 +114,14 @@ def seconds_to_build_a_tree(rows: int, dims: int) -> float:
 def seconds_to_build(algorithm: str, rows: int, metric: Metric) -> float:
     if algorithm == "kd_tree":
         return seconds_to_build_a_tree(rows, metric.dims)
-    return 5e-5 + COST_OF_CELLS * seconds_to_code(rows, metric.dims)
+    return _seconds_to_prepare_a_scan(rows, metric.dims, math.inf)
+
+
+def _seconds_to_prepare_a_scan(rows: int, dims: int, queries: float) -> float:
+    """For enough rows and queries it surveys the points, and may divide them."""
+    if rows < ROWS_WORTH_A_SURVEY or queries < QUERIES_WORTH_A_SURVEY:
+        return 3e-5 + seconds_to_code(rows, dims)
+    return 1.5e-4 + COST_OF_CELLS * seconds_to_code(rows, dims)
 
 
 def best_scan_seconds(rows: int, coded: Metric, metric: Metric, queries: int) -> float:
@@ -186,7 +195,7 @@ def tree_is_faster(
     if rows <= FEW_ROWS and dims <= ALWAYS_A_TREE_DIMS:
         return queries >= QUERIES_WORTH_CODES
     screened = worth_coding(rows, metric, queries)
-    to_code = 2e-5 + seconds_to_code(rows, dims) if screened else 0
+    to_code = _seconds_to_prepare_a_scan(rows, dims, queries) if screened else 0
     to_scan = queries * scan_seconds_a_query(rows, dims, screened, queries)
     # The share of a scan's time that a search of the tree may take, and still repay its build.
     affordable = 1 - (seconds_to_build_a_tree(rows, dims) - to_code) / to_scan if queries else 0
@@ -204,7 +213,7 @@ def tree_is_faster(
 def _even_dimension(rows: int, metric: Metric, k: int) -> float:
     """The dimension of uniform points at which both engines answer a query equally fast."""
     dimension = (
-        0.55 * math.log2(rows + 4000) + 0.7 - 0.04 * math.log2(rows / 1000 + 1) * math.log2(k)
+        0.45 * math.log2(rows + 4000) + 2.4 - 0.05 * math.log2(rows / 1000 + 1) * math.log2(k)
     )
     # Where the neighbours are much of the data, a screen has little to discard.
     dimension += 5 * min(12 * (k + 10) / (rows + 1), 1) ** 2

@@ -98,6 +98,17 @@ def test_a_change_of_engine_changes_no_answer(rigged, options, scale):
         np.testing.assert_equal(tuple(search(index)), tuple(search(scan)))
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_review_raises_no_overflow_of_its_own(rigged):
+    data = 1e308 * np.sign(noise(300, 24)).repeat(2, axis=0)
+    index = knnfast.Index(data)
+    for _ in range(3):
+        assert index.knn(data, 2, mask=np.ones(600, bool)).distances.max() == 0
+        assert index.knn(k=1).distances.max() == 0
+        with pytest.raises(OverflowError):
+            index.knn(data, 3)
+
+
 def test_near_copies_get_a_tree_and_other_queries_do_not():
     data = noise(30_000, 16)
     index = knnfast.Index(data)
