@@ -1,19 +1,28 @@
 """The sparse engine: an inverted index screens, and a merge of two rows gives the one distance."""
 
 import math
+from contextlib import suppress
 from functools import partial
+from time import perf_counter
 
 import numpy as np
 from numpy.typing import NDArray
 
 from knnfast._base.checks import CHANGED, Points
 from knnfast._base.sparse import SparseRows
-from knnfast._base.threads import SECONDS_WORTH_A_THREAD, resolve_workers, run_chunks, usable_cpus
+from knnfast._base.threads import (
+    SECONDS_WORTH_A_THREAD,
+    Work,
+    resolve_workers,
+    run_chunks,
+    usable_cpus,
+)
 from knnfast._core.base import Metric, all_finite
 from knnfast._core.hits import HitList
 from knnfast._core.sparse import Inverted, fill_table, patches_of
 from knnfast._core.tree import Tree
 from knnfast._engines import costs
+from knnfast._engines.dense_blocks import fill_from_dense_blocks
 from knnfast._engines.inverted import invert
 from knnfast._engines.protocol import Chunk, Counts, Engine, Floats, Mask, Order, Rows, Search
 from knnfast._results import Neighbors
@@ -21,6 +30,7 @@ from knnfast._results import Neighbors
 # A group this large shares the reading of the common columns, and takes no longer than this.
 QUERIES_A_GROUP, SECONDS_A_GROUP = 256, 0.02
 SAMPLED_ROWS, GLANCED_ROWS = 128, 4
+PROBES, QUERIES_A_PROBE = 5, 12
 
 
 def serves_sparse(metric: Metric) -> bool:
@@ -102,7 +112,29 @@ class SparseEngine:
     def nearest(self, search: Search, found: Neighbors) -> None:
         stream, request = self.hits(search), search.request("nearest", *found[::-1])
         work = partial(stream.index.search, stream.queries, request, None)
+        if self._is_quicker_dense(search.metric, len(found.indices), work):
+            with suppress(OverflowError):  # in one block, where it may not be part of the answer
+                fill_from_dense_blocks(found, self._rows, stream.queries, search)
+                return
         run_chunks(work, len(found.indices), search.workers, stream.seconds, stream.step)
+
+    def _is_quicker_dense(self, metric: Metric, queries: int, work: Work) -> bool:
+        """Times a few of the queries, if the rows are narrow enough for that to be in doubt."""
+        if metric.definition.engine or queries < QUERIES_A_PROBE * PROBES:
+            return False
+        rows, dims = self._rows.shape
+        dense = costs.scan_seconds_a_query(rows, dims, False, queries)
+        dense += costs.seconds_to_code(rows, dims) / queries
+        if dense > rows * costs.seconds_to_merge(2 * self._rows.size / (rows + 1)):
+            return False
+        quick = 0
+        for query in range(0, PROBES * (step := queries // PROBES), step):
+            began = perf_counter()
+            work(query, query + 1)
+            quick += perf_counter() - began < dense + costs.SECONDS_A_CALL
+            if 2 * quick > PROBES:
+                return False
+        return True
 
     def count(self, search: Search, counts: Counts) -> None:
         stream = self.hits(search)

@@ -7,7 +7,7 @@ from scipy import sparse
 import knnfast
 from knnfast import Index, reference
 from knnfast._core.base import TARGETS
-from knnfast._engines.sparse import reads_sparse
+from knnfast._engines.sparse import SparseEngine, reads_sparse
 from tests.awkward import instruction_set
 from tests.hardening.calls import as_lists
 
@@ -156,6 +156,19 @@ def test_columns_rounded_to_bytes_lose_nothing(metric):
     points = np.hstack([0.5 + rng.random((900, 3)) / 100, 0.5 * np.eye(300)[np.arange(900) % 300]])
     index = Index(sparse.csr_array(points), metric)
     assert_searches_follow(knnfast.cdist(points[:9], points, metric), index, points[:9])
+
+
+@pytest.mark.parametrize("metric", ["chebyshev", "cosine"])
+@pytest.mark.parametrize("is_dense", [False, True])
+def test_dense_blocks_change_no_answer(metric, is_dense, monkeypatch):
+    monkeypatch.setattr(SparseEngine, "_is_quicker_dense", lambda *_: is_dense)
+    monkeypatch.setattr("knnfast._engines.dense_blocks.VALUES_A_BLOCK", 1000)
+    points = words(202, 15, "counts")
+    dense, index = Index(points, metric), Index(sparse.csr_array(points), metric)
+    for queries in None, points[:90]:
+        for limits in {}, {"mask": np.arange(202) % 3 > 0}, {"max_distance": 1}:
+            found, expected = (each.knn(queries, 5, **limits) for each in (index, dense))
+            assert as_lists(found) == as_lists(expected)
 
 
 def test_a_group_sheds_queries_whose_hits_it_cannot_hold():
