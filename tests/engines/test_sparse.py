@@ -161,8 +161,8 @@ def test_columns_rounded_to_bytes_lose_nothing(metric):
 @pytest.mark.parametrize("metric", ["chebyshev", "cosine"])
 @pytest.mark.parametrize("is_dense", [False, True])
 def test_dense_blocks_change_no_answer(metric, is_dense, monkeypatch):
-    monkeypatch.setattr(SparseEngine, "_is_quicker_dense", lambda *_: is_dense)
-    monkeypatch.setattr("knnfast._engines.dense_blocks.VALUES_A_BLOCK", 1000)
+    monkeypatch.setattr(SparseEngine, "_dense_seconds", lambda *_: 0 if is_dense else np.inf)
+    monkeypatch.setattr("knnfast._engines.sparse.dense_blocks.VALUES_A_BLOCK", 1000)
     points = words(202, 15, "counts")
     dense, index = Index(points, metric), Index(sparse.csr_array(points), metric)
     for queries in None, points[:90]:

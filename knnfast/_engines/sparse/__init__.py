@@ -12,7 +12,6 @@ from knnfast._base.checks import CHANGED, Points
 from knnfast._base.sparse import SparseRows
 from knnfast._base.threads import (
     SECONDS_WORTH_A_THREAD,
-    Work,
     resolve_workers,
     run_chunks,
     usable_cpus,
@@ -22,15 +21,15 @@ from knnfast._core.hits import HitList
 from knnfast._core.sparse import Inverted, fill_table, patches_of
 from knnfast._core.tree import Tree
 from knnfast._engines import costs
-from knnfast._engines.dense_blocks import fill_from_dense_blocks
-from knnfast._engines.inverted import invert
 from knnfast._engines.protocol import Chunk, Counts, Engine, Floats, Mask, Order, Rows, Search
+from knnfast._engines.sparse.dense_blocks import fill_from_dense_blocks
+from knnfast._engines.sparse.inverted import invert
 from knnfast._results import Neighbors
 
 # A group this large shares the reading of the common columns, and takes no longer than this.
 QUERIES_A_GROUP, SECONDS_A_GROUP = 256, 0.02
 SAMPLED_ROWS, GLANCED_ROWS = 128, 4
-PROBES, QUERIES_A_PROBE = 5, 12
+PROBES = 16  # queries whose time shows whether the screen works
 
 
 def serves_sparse(metric: Metric) -> bool:
@@ -112,29 +111,27 @@ class SparseEngine:
     def nearest(self, search: Search, found: Neighbors) -> None:
         stream, request = self.hits(search), search.request("nearest", *found[::-1])
         work = partial(stream.index.search, stream.queries, request, None)
-        if self._is_quicker_dense(search.metric, len(found.indices), work):
-            with suppress(OverflowError):  # in one block, where it may not be part of the answer
-                fill_from_dense_blocks(found, self._rows, stream.queries, search)
-                return
-        run_chunks(work, len(found.indices), search.workers, stream.seconds, stream.step)
+        count, done = len(found.indices), 0
+        if count > 2 * PROBES and (dense := self._dense_seconds(search.metric, count)) is not None:
+            began, done = perf_counter(), work(0, PROBES)
+            if perf_counter() - began > done * dense:
+                with suppress(OverflowError):  # in one block, where it may not be in the answer
+                    fill_from_dense_blocks(found, self._rows, stream.queries, search)
+                    return
+                done = 0
 
-    def _is_quicker_dense(self, metric: Metric, queries: int, work: Work) -> bool:
-        """Times a few of the queries, if the rows are narrow enough for that to be in doubt."""
-        if metric.definition.engine or queries < QUERIES_A_PROBE * PROBES:
-            return False
+        def rest(start: int, stop: int) -> int:
+            return work(done + start, done + stop) - done
+
+        run_chunks(rest, count - done, search.workers, stream.seconds, stream.step)
+
+    def _dense_seconds(self, metric: Metric, queries: int) -> float | None:
+        """For a query of dense blocks, if the rows are so narrow that it beats merging them all."""
         rows, dims = self._rows.shape
         dense = costs.scan_seconds_a_query(rows, dims, False, queries)
-        dense += costs.seconds_to_code(rows, dims) / queries
-        if dense > rows * costs.seconds_to_merge(2 * self._rows.size / (rows + 1)):
-            return False
-        quick = 0
-        for query in range(0, PROBES * (step := queries // PROBES), step):
-            began = perf_counter()
-            work(query, query + 1)
-            quick += perf_counter() - began < dense + costs.SECONDS_A_CALL
-            if 2 * quick > PROBES:
-                return False
-        return True
+        dense += costs.seconds_to_code(rows, dims) / queries + costs.SECONDS_A_CALL
+        merging = rows * costs.seconds_to_merge(2 * self._rows.size / (rows + 1))
+        return dense if dense < merging and not metric.definition.engine else None
 
     def count(self, search: Search, counts: Counts) -> None:
         stream = self.hits(search)
