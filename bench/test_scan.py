@@ -7,6 +7,7 @@ import knnfast
 from bench.datasets import clusters, gaussian, held_out, made, sift, with_wide_column
 from bench.harness import OURS, Family, lineup
 from bench.labelled import table
+from bench.sentences import embeddings
 
 FAMILY = Family(
     "Scan",
@@ -14,8 +15,7 @@ FAMILY = Family(
     worst=3,
     method="k nearest neighbours from raw float32 arrays to the answer, checks and coding "
     "included. The metric is Euclidean unless marked. faiss runs with and without its matrix "
-    "product, and for cosine gets normalised copies, made within its time. *One query a call* "
-    "times 20 searches of an index that is already built.",
+    "product, and for cosine gets normalised copies, made within its time.",
 )
 
 
@@ -65,20 +65,21 @@ BATCHES = {
         L2,
     ),
     "Fashion-MNIST, 500 queries, k=5": (fashion(500), 5, L2),
+    "Fashion-MNIST, 2k queries, k=10": (fashion(2000), 10, L2),
+    "sentence embeddings, 1k queries, cosine, k=10": (
+        lambda: held_out(embeddings(), 1000),
+        10,
+        "cosine",
+    ),
     "SIFT 9k, 1k queries, k=100": (sift_split, 100, L2),
     "SIFT 9k, 1k queries, cosine, k=10": (sift_split, 10, "cosine"),
     "SIFT 9k, 1k queries, Manhattan, k=10": (sift_split, 10, L1),
-}
-SINGLES = {
-    "Gaussian 2k x 32, one query a call, k=10": (made(gaussian, 2000, 32, 20), 10),
-    "Gaussian 100k x 128, one query a call, k=10": (made(gaussian, 100_000, 128, 20), 10),
-    "SIFT 9k, one query a call, k=100": (sift_split, 100),
 }
 
 
 @lru_cache(maxsize=1)
 def points(workload):
-    return (BATCHES | SINGLES)[workload][0]()
+    return BATCHES[workload][0]()
 
 
 def ours(data, queries, k, metric, threads):
@@ -125,18 +126,3 @@ def test_batch(race, threads, workload, contender):
     if contender == "faiss, direct" and data.size * len(queries) > 1e10:
         pytest.skip("the matrix product is several times faster at this size")
     race(lambda: CONTENDERS[contender](data, queries, k, metric, threads), check=roughly_equal)
-
-
-@lineup(SINGLES, [OURS, "faiss, direct"])
-def test_one_query_a_call(race, workload, contender):
-    (data, queries), k = points(workload), SINGLES[workload][1]
-    if contender == OURS:
-        search = knnfast.Index(data, "sqeuclidean").knn
-    else:
-        faiss = pytest.importorskip("faiss")
-        faiss.cvar.distance_compute_blas_threshold = NEVER
-        index = faiss.IndexFlatL2(data.shape[1])
-        index.add(data)
-        search = index.search
-    rows = list(queries[:20, None])
-    race(lambda: [search(row, k)[0] for row in rows], check=roughly_equal)

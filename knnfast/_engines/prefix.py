@@ -28,6 +28,8 @@ DEARNESS = 8
 SHARE_IN_ZONES = 0.3
 # The codes of a prefix cover this many standard deviations either way.
 DEVIATIONS = 3.6
+# Rounding a prefix widens a squared bound by about this, over the highest code.
+BLUR = 30
 
 
 def add_prefix_if_it_pays(
@@ -46,7 +48,7 @@ def add_prefix_if_it_pays(
     mean = sample.mean(axis=0).round()
     sample -= mean
     axes = principal_axes(sample, lengths[-1] - 1)
-    shares = _shares_left(sample, probes - mean, axes, lengths)
+    shares = _shares_left(sample, probes - mean, axes, lengths, 1 + BLUR / codes.tiled.top)
     tiled = SHARE_IN_ZONES if zoned else 1
     costs = tiled * np.array(lengths) + DEARNESS * dims * shares
     if costs.min() < 0.7 * tiled * dims:
@@ -62,7 +64,8 @@ def _orthonormal(vectors: Matrix) -> Matrix:
     wide = vectors.astype(np.float64)
     squares, turn = np.linalg.eigh(wide @ wide.T)
     lengths = np.sqrt(np.maximum(squares[::-1], 1e-12 * squares[-1] + 1e-30))
-    return turn.T[::-1] @ wide / lengths[:, None]
+    rows: Matrix = turn.T[::-1] @ wide / lengths[:, None]
+    return rows
 
 
 def principal_axes(sample: Matrix, count: int) -> Matrix:
@@ -73,7 +76,9 @@ def principal_axes(sample: Matrix, count: int) -> Matrix:
     return axes
 
 
-def _shares_left(sample: Matrix, probes: Matrix, axes: Matrix, lengths: list[int]) -> Matrix:
+def _shares_left(
+    sample: Matrix, probes: Matrix, axes: Matrix, lengths: list[int], blur: float
+) -> Matrix:
     """For each length, the share of the sample that seems as near to a probe as its nearest."""
     squares = [np.einsum("ij,ij->i", each, each) for each in (probes, sample)]
     both = squares[0][:, None] + squares[1]
@@ -90,7 +95,7 @@ def _shares_left(sample: Matrix, probes: Matrix, axes: Matrix, lengths: list[int
             ]
             for each, square in zip(projected, squares, strict=True)
         )
-        shares.append(np.mean((both - 2 * ours @ theirs.T <= nearest) & (sums > nearest)))
+        shares.append(np.mean((both - 2 * ours @ theirs.T <= blur * nearest) & (sums > nearest)))
     return np.array(shares)
 
 

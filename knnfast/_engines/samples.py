@@ -26,7 +26,8 @@ def codes_at(coded: Coded, positions: NDArray[np.intp]) -> NDArray[np.float32]:
 
 def noise(count: int) -> NDArray[np.float64]:
     """Numbers around zero that follow no pattern. `numpy.random` is slow to import."""
-    return np.sin(np.square(np.arange(1.0, count + 1)) % 1009.123456789)
+    angles = np.square(np.arange(1.0, count + 1)) % 1009.123456789
+    return np.asarray(np.sin(angles))
 
 
 def spread_axes(points: Points, pairs: int = 12) -> float:

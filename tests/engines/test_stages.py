@@ -10,32 +10,16 @@ from hypothesis import strategies as st
 import knnfast
 from knnfast._base.checks import as_points
 from knnfast._base.metrics import resolve_metric
-from knnfast._engines import codes, copies, prefix, samples, scan, zones
+from knnfast._engines import codes, copies, prefix, scan, zones
 from knnfast._engines.protocol import Search
 from knnfast._parts.hits import pairs, within
 from knnfast._parts.part import Part
 from tests.awkward import outcome
+from tests.engines.forced import forced
 from tests.engines.kinds import KINDS, low_rank
 from tests.engines.test_screen import assert_screens_agree, nearest
 
 METRICS = ["euclidean", "euclidean", "sqeuclidean", "cosine"]
-
-
-def forced(zone_count=0, length=0):
-    """Give every screened scan so many zones, and a prefix of this length."""
-
-    def encode(points, metric, workers, queries):
-        made = codes._encoded(points, metric, workers)
-        if length:
-            sample = samples.codes_at(made.tiled, samples.sampled_rows(len(points), 100))
-            mean = sample.mean(axis=0).round()
-            axes = prefix.principal_axes(sample - mean, length - 1)
-            prefix.add_prefix(made, len(points), sample - mean, mean, axes, workers)
-        if zone_count:
-            zones.add_zones(made, len(points), zone_count, workers)
-        return made
-
-    return mock.patch.object(scan, "encode", encode)
 
 
 def draw_search(rng, data, queries, metric):
