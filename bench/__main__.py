@@ -19,7 +19,7 @@ SUITES = {path.stem.removeprefix("test_"): path for path in sorted(FOLDER.glob("
 THREAD_VARIABLES = ["KNNFAST", "OMP", "OPENBLAS", "MKL"]
 PACKAGES = {
     *("numpy", "scipy", "scikit-learn", "scikit-learn-intelex", "faiss-cpu", "numkong"),
-    *("pynanoflann", "napf", "pykdtree", "pandas", "dask"),
+    *("pynanoflann", "napf", "pykdtree", "pandas", "dask", "pynndescent", "rinnd"),
 }
 # OpenBLAS takes SSE kernels on a CPU that it does not know, as the old one in faiss's wheel often
 # does, and a machine may preset a slow choice. So the peers get those of knnfast's instruction set.

@@ -15,9 +15,9 @@ from knnfast._engines.protocol import Search
 from knnfast._parts.hits import pairs, within
 from knnfast._parts.part import Part
 from tests.awkward import outcome
-from tests.engines.forced import forced
 from tests.engines.kinds import KINDS, low_rank
 from tests.engines.test_screen import assert_screens_agree, nearest
+from tests.hardening.calls import forced
 
 METRICS = ["euclidean", "euclidean", "sqeuclidean", "cosine"]
 

@@ -1,5 +1,7 @@
 """Every way into the compiled core, as a function of the data and the queries."""
 
+from unittest import mock
+
 import numpy as np
 
 import knnfast
@@ -9,6 +11,7 @@ from knnfast._base.kernels import Kernel
 from knnfast._base.metrics import resolve_metric
 from knnfast._base.sparse import SparseRows
 from knnfast._base.sparse_input import of_compressed
+from knnfast._engines import codes, prefix, samples, scan, zones
 from knnfast._engines.protocol import Search
 from knnfast._parts.density import Density
 from knnfast.learn._tables.categories import CategoryTree
@@ -69,6 +72,34 @@ def with_categories(data, queries):
     return [found for _, found in tree.batches(some(data, 3), None, at_once=True)]
 
 
+def forced(zone_count=0, length=0):
+    """Give every screened scan so many zones, and a prefix of this length."""
+
+    def encode(points, metric, workers, queries):
+        made = codes._encoded(points, metric, workers)
+        if length:
+            sample = samples.codes_at(made.tiled, samples.sampled_rows(len(points), 100))
+            mean = sample.mean(axis=0).round()
+            axes = prefix.principal_axes(sample - mean, length - 1)
+            prefix.add_prefix(made, len(points), sample - mean, mean, axes, workers)
+        if zone_count:
+            zones.add_zones(made, len(points), zone_count, workers)
+        return made
+
+    return mock.patch.object(scan, "encode", encode)
+
+
+def through_zones(data, queries):
+    with forced(zone_count=5, length=8):
+        return Index(data, algorithm="brute").knn(queries, some(data, 3))
+
+
+def by_products(data, queries):
+    """Wide enough for bytes, and with queries so long that the codes decline them."""
+    wide, long = (np.tile(each, 100 // data.shape[1] + 1) for each in (data, queries))
+    return knnfast.knn(wide, 32.0 * np.resize(long, (13, wide.shape[1])), algorithm="brute")
+
+
 def searches(algorithm):
     def index(data, **options):
         return Index(data, algorithm=algorithm, **options)
@@ -99,6 +130,8 @@ CALLS = {
     **searches("kd_tree"),
     **searches("brute"),
     "auto": lambda x, q: knnfast.knn(x, q),
+    "zones and a prefix": through_zones,
+    "products": by_products,
     "sparse knn": lambda x, q: knnfast.knn(thinned(x), thinned(q), some(x, 3), metric="cosine"),
     "sparse radius": lambda x, q: Index(thinned(x), p=1).radius(q, reach(x)),
     "sparse cdist": lambda x, q: knnfast.cdist(thinned(q), thinned(x)),
