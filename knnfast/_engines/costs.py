@@ -31,7 +31,7 @@ FEW_ROWS = 400
 ROWS_WORTH_A_PROBE = 2000
 QUERIES_WORTH_A_PROBE = 256
 # Real data costs a tree more than uniform points of its estimated dimension do.
-UNEVENNESS = 0.7
+UNEVENNESS = 1.45
 # A scan is quick while its screen rejects nearly all. Past this share of hits, a tree is.
 DENSE_SHARE = 0.1
 
@@ -204,10 +204,10 @@ def tree_is_faster(
     limit = _even_dimension(rows, metric, k) + math.log(affordable, TREE_GROWTH)
     if dims <= limit:
         return True
-    limit -= UNEVENNESS
-    if rows < ROWS_WORTH_A_PROBE or _as_if_unrotated(2, dims) > limit:
+    limit += 0.3  # `_as_if_unrotated` overstates the cost of idle columns
+    if rows < ROWS_WORTH_A_PROBE or _as_if_unrotated(UNEVENNESS * 2, dims) > limit:
         return False
-    return _as_if_unrotated(filled_dimension(), dims) <= limit
+    return _as_if_unrotated(UNEVENNESS * filled_dimension(), dims) <= limit
 
 
 def _even_dimension(rows: int, metric: Metric, k: int) -> float:
