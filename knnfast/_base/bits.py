@@ -48,7 +48,7 @@ class BitRows:
         self.seconds_a_pair = SECONDS_A_SLICE * (self.bits.slices + 32)
 
     def _pack(self, points: Points, planes: int, workers: int | None) -> int:
-        bits = self.bits = Bits(*self._counting, *points.shape, planes)
+        bits = self.bits = Bits(*self._counting, len(points), points.shape[1], planes)
         seen = [0]
         seconds = SECONDS_TO_PACK_A_BYTE * STRIPE_SIZE * points.shape[1] * points.itemsize
         run_chunks(

@@ -1,4 +1,4 @@
-"""The bit engine: every row is compared with each query by counting bits."""
+"""The bit engine: each query counts the bits that it shares with every row."""
 
 import math
 from functools import partial
@@ -40,7 +40,7 @@ class BitEngine(FormulaEngine):
     def points(self, rows: slice | NDArray[np.bool_] = slice(None)) -> Points:
         return self._rows.unpacked(rows) if self._rows.is_lossless else super().points(rows)
 
-    def nearest_to_few(  # type: ignore[override]
+    def nearest_to_few(
         self, metric: Metric, queries: object, k: object, mask: Mask = None
     ) -> Ranking | None:
         """Any bytes are good queries."""

@@ -213,3 +213,9 @@ def test_the_interfaces_agree(metric):
         np.testing.assert_array_equal(
             neighbors.BallTree(data, metric=metric).query(data[:7], 4), expected
         )
+
+
+@pytest.mark.parametrize("metric", ["jaccard", "bit_hamming"])
+def test_bits_are_not_scaled(metric):
+    with pytest.raises(ValueError, match="scaling would change the bits"):
+        knnfast.classify([[0, 1], [1, 0]], [0, 1], [[0, 1]], 1, metric=metric, scale="minmax")

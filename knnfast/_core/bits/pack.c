@@ -18,9 +18,10 @@ INLINE vi codes_at(const void *values, Dtype dtype, size_t offset) {
   return vi_blend(whole, vi_set(-1), vi_load_low_words((const int64_t *)shifted));
 }
 
+// The low half is volatile because GCC 12 may spill a mask in 16 bits and reload it in 32.
 INLINE uint32_t nonzero_columns(const vi codes[2], int32_t among) {
-  return vi_nonzero(vi_and(codes[0], vi_set(among))) | vi_nonzero(vi_and(codes[1], vi_set(among)))
-                                                           << VI_LANES;
+  volatile uint16_t low = (uint16_t)vi_nonzero(vi_and(codes[0], vi_set(among)));
+  return low | vi_nonzero(vi_and(codes[1], vi_set(among))) << VI_LANES;
 }
 
 // Where a row's words go.
