@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from knnfast._base.checks import as_choice, as_points, as_queries
+from knnfast._base.metrics import DEFINITIONS
 from knnfast._base.names import Names, column_names, matched
 from knnfast.learn._types import Floats
 
@@ -103,3 +104,6 @@ def check_scale(scale: str | None, metric: str | None) -> None:
     as_choice(scale, "scale", SCALES)
     if scale is not None and metric == "haversine":
         raise ValueError("scaling would move latitudes and longitudes; use scale=None")
+    counting = DEFINITIONS[metric].counting if metric in tuple(DEFINITIONS) else None
+    if scale is not None and counting and counting.reading != "categories":
+        raise ValueError(f"scaling would change the bits that {metric!r} counts; use scale=None")
