@@ -221,7 +221,7 @@ cdef size_t patience_for(const CTree *tree, size_t queries, size_t k) noexcept:
     """A few times the usual work, and a small part of the work of pruning the tree."""
     cdef int dims = min(tree.points.dims, <size_t>16)
     cdef size_t growth = 1 << max(dims, 3) * 3 // 4 - 1
-    return queries * (k + 5) * growth * tree.leaf_size // BLOCK + tree.points.count // 1024 + 64
+    return queries * (k + 5) * growth * tree.leaf_size // BLOCK + tree.points.count // 4096 + 64
 
 
 cdef size_t node_bytes(size_t dims) noexcept:

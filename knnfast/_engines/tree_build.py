@@ -11,8 +11,8 @@ from knnfast._base.threads import resolve_workers, run_chunks
 from knnfast._core.tree import Split, Splitter, Tree
 from knnfast._engines.costs import SECONDS_TO_MOVE_A_VALUE
 
-# One task arranges a region of at most this many values all the way, in a few milliseconds.
-MOST_VALUES_A_TASK = 2**20
+# One task arranges a region of at most this many values all the way, in about 20 ms.
+MOST_VALUES_A_TASK = 2**22
 LEAST_VALUES_SHARED = 2**17
 # A tree of this many values is built in less time than a thread takes to start.
 VALUES_AT_ONCE = 2**13

@@ -3,8 +3,9 @@
 // An *even* split falls on the boundary of the highest nodes that the region has a part of, so it
 // keeps their boxes apart. But if many points have the value that it would cut through, every query
 // with that value would search both sides. The split then falls between two values, wherever that
-// is, and one node on each level *straddles* it. Each side puts its highest values, which in tables
-// are the rare ones, next to such a split, so that few queries meet the straddling boxes.
+// is, and one node on each level *straddles* it (see links.h). Each side puts its highest values,
+// which in tables are the rare ones, next to such a split, so that few queries meet the straddling
+// boxes.
 //
 // A sketch is the high word of a coordinate's offset from a typical point, as an ordered integer.
 // It has float64's range and 20 bits of precision. A region that becomes too small for that

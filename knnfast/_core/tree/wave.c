@@ -11,103 +11,7 @@
 //
 // Where the words are too coarse to order the best k + 1, the collector does it. A query that
 // reaches too many leaves is left to a lone search, which tightens its bound as it goes.
-#include "tree/wave.h"
-
-#include "sort/network.h"
-
-enum {
-  MOST_WANTED = 64, // beyond this, the leaves of one node give too loose a bound
-  MOST_BLOCKS = 64, // with points to gather, for one query
-  MOST_CAUGHT = WAVE * MOST_BLOCKS,
-  TAGS = MOST_BLOCKS * BLOCK,
-  MOST_MINIMA = 8 * VI_LANES,
-  WORD_RANGE = 1 << 25, // of the high words of sums: 32 octaves below the bound
-  WORD_SHIFT = 6,       // from that range to the 31 bits of a word
-  SEEDS_PER_WANTED = 4,
-  // From here on, the leaves near home give so loose a bound that it pays to spread twice, first to
-  // a fraction of it.
-  LEAST_REFINED_DIMS = 5,
-  LEAVES_WORTH_REFINING = 5,
-  LEAST_DIMS_FOR_STRAYS = 8,
-  STRAY_RATIO = 32,
-  MOST_MISSES = 4,
-  WAVES_APART = 16,
-  WARM_HEIGHT = 3,
-  CACHED_DEPTH = 3, // the nodes above it need no prefetch
-  VISITS_AHEAD = 8, // how far down a list the prefetch runs
-};
-// Of the bound, by the number of spreads that are left. The least is for a query that just misses
-// the leaf of its near copy.
-static const double FRACTIONS[] = {0, 1, 0.15, 1.0 / 256};
-// Under a bound this small, the steps of words may be finer than the floor of the margin.
-#define SMALLEST_STEPPED 0x1p-900
-#define NOWHERE SIZE_MAX
-#define INFINITE_WORD 0x7ff00000
-
-// A link, with a query's number in the wave in its spare bits. One to a node has a set of its
-// children in place of a count.
-typedef Link Visit;
-
-typedef struct {
-  Visit *items;
-  size_t count;
-} Visits;
-
-// A word is a point's sum, coarsened, with a *tag* in its lowest bits: a block here, and a lane.
-typedef struct {
-  int32_t words[TAGS + VI_LANES];
-  // For each block, what to add to a tag for its point's position and for its place in the sums.
-  int32_t to_position[MOST_BLOCKS], to_sum[MOST_BLOCKS];
-} Haul;
-
-// A block that has points to gather.
-typedef struct {
-  int32_t position;
-  uint16_t query, lanes;
-} Catch;
-
-typedef struct {
-  double bound; // -1 once the query is left
-  double radius;
-  size_t slot;
-  int32_t least_word;     // the high word that words count from
-  uint32_t blocks, count; // gathered
-  double best_sum;        // for k = 1
-  size_t best;            // its position, or NOWHERE
-} Member;
-
-struct Wave {
-  BlockValues sums[MOST_CAUGHT + 1];
-  int32_t minima[WAVE][MOST_MINIMA];
-  Haul haul[WAVE];
-  Catch caught[MOST_CAUGHT + 1];
-  Member members[WAVE];
-  size_t count;
-  uint32_t left;
-
-  void *memory;
-  Tree tree;
-  const Batch *batch;
-  const Request *request;
-  Collector *collector;
-  Margin margin;
-  size_t wanted, query_bytes;
-  bool is_large;
-  bool uncached; // the tree is large, and these queries lie too far apart to warm it for each other
-  size_t share;  // of a list of visits, for each query
-  Visit *lists[3];
-  Visit homes[WAVE + VD_LANES];
-  uint64_t last_steps[WAVE + VD_LANES]; // on the way to each: eight times a first step, plus a lane
-  Visits steps;                         // the nodes on the ways home
-  double *turns;                        // for each, a key that names the child that is next
-  vd *paths;                            // for each, the sums to all its children
-  Visits shared;                        // the nodes above those, which are on every query's way
-  double *low, *high;                   // the box around the queries
-  size_t seeds;                         // leaves that hold a few times k points
-  bool refine;
-  int misses, apart; // waves in a row that shared no node, and waves that are not to try
-  double *queries;
-};
+#include "tree/wave_answers.h"
 
 Wave *wave_open(const Tree *tree, const Batch *batch, Collector *collector) {
   bool readable = batch->queries.dtype == FLOAT64 || batch->queries.dtype == FLOAT32;
@@ -163,11 +67,6 @@ INLINE const Link *links_of(const Wave *wave, Visit visit) {
 
 // As doubles, the links to nodes are far below those to leaves.
 INLINE Lanes leaves_among(vd links) { return vd_le(vd_set_bits(LEAF_LINK), links); }
-
-INLINE void leave(Wave *wave, size_t query) {
-  wave->left |= 1u << query;
-  wave->members[query].bound = -1;
-}
 
 // Returns false if a query is not finite.
 INLINE bool enlist(Wave *wave, size_t dims, size_t place) {
@@ -364,11 +263,6 @@ INLINE Visits leaves_near_home(Wave *wave) {
   return visits;
 }
 
-INLINE void measure(const Wave *wave, Form form, size_t query, size_t position, BlockValues *sums) {
-  measure_block(form, &wave->margin, block_at(&wave->tree, form.dims, position),
-                wave->tree.points.dtype, wave->queries + query * form.dims, 1, sums);
-}
-
 // Runs `call` for each block of a leaf that is worth measuring. Most leaves are one whole block.
 #define FOR_WANTED_BLOCKS(wave, leaf, position, lanes, call)                                       \
   do {                                                                                             \
@@ -539,124 +433,15 @@ INLINE size_t catch_blocks(Wave *wave, Form form, Visits visits) {
   return caught;
 }
 
-OUTLINE void gather(Wave *wave, size_t caught) {
-  for (size_t i = 0; i < wave->count; i++) {
-    Member *member = &wave->members[i];
-    member->least_word = (int32_t)(bits_of(fabs(member->bound)) >> 32) + 64 - WORD_RANGE;
-    member->blocks = member->count = 0;
-  }
-  const Request request = *wave->request;
-  const int32_t *rows = wave->tree.points.rows;
-  for (size_t i = 0; i < caught; i++) {
-    Catch found = wave->caught[i];
-    Member *member = &wave->members[found.query];
-    Haul *haul = &wave->haul[found.query];
-    PREFETCH(rows + found.position);
-    Lanes chosen = unmasked(&request, vi_load(rows + found.position), found.lanes);
-    uint32_t block = member->blocks++;
-    vi least = vi_set(member->least_word);
-    vi steps = vi_sub(vi_max(vi_load_high_words((const int64_t *)&wave->sums[i]), least), least);
-    vi words = vi_and(vi_shift_left(steps, WORD_SHIFT), vi_set(-TAGS));
-    vi_store_chosen(haul->words + member->count,
-                    vi_or(words, vi_count_from((int32_t)block * BLOCK)), chosen);
-    haul->to_position[block] = found.position - (int32_t)block * BLOCK;
-    haul->to_sum[block] = ((int32_t)i - (int32_t)block) * BLOCK;
-    member->count += count_bits(chosen);
-    if (RARELY(member->blocks == MOST_BLOCKS)) {
-      member->blocks = member->count = 0;
-      leave(wave, found.query);
-    }
-  }
-}
-
-INLINE double distance_of(const Wave *wave, size_t query, size_t position, double sum) {
-  const Metric *metric = &wave->request->metric;
-  const Points *points = &wave->tree.points;
-  if (RARELY(sum < SMALLEST_ACCURATE_SUM))
-    return distance_to(metric, points, position, wave->queries + query * points->dims);
-  return metric->root == SQUARE_ROOT ? sqrt(sum) : root_of(metric, sum);
-}
-
-// Keeps the best of a query's best so far and some lanes of a block, by distance and then by row.
-OUTLINE void break_tie(Wave *wave, size_t query, size_t position, const double *sums, Lanes lanes) {
-  Member *member = &wave->members[query];
-  const int32_t *rows = wave->tree.points.rows;
-  bool first = member->best == NOWHERE;
-  double best = first ? INFINITY : distance_of(wave, query, member->best, member->best_sum);
-  for (; lanes; lanes &= lanes - 1, first = false) {
-    size_t lane = (size_t)lowest_bit(lanes), other = position + lane;
-    bool lower = first || rows[other] < rows[member->best];
-    if (!lower && best == 0)
-      continue;
-    double distance = distance_of(wave, query, other, sums[lane]);
-    if (distance < best || (lower && distance == best)) {
-      best = distance;
-      member->best = other;
-      member->best_sum = sums[lane];
-    }
-  }
-}
-
-// For k = 1. The bound is always that of the least sum so far.
-OUTLINE void keep_best(Wave *wave, size_t caught) {
-  const Request *request = wave->request;
-  const bool filtered = request->mask || request->skip == SKIP_OWN_ROW;
-  const int32_t *all_rows = wave->tree.points.rows;
-  const Margin margin = wave->margin;
-  for (size_t i = 0; i < caught; i++) {
-    Catch found = wave->caught[i];
-    Member *member = &wave->members[found.query];
-    size_t position = (size_t)found.position;
-    Lanes chosen = found.lanes;
-    if (filtered) {
-      vi rows = vi_load(all_rows + position), own = vi_set((int32_t)member->slot);
-      if (request->skip == SKIP_OWN_ROW)
-        chosen &= vi_lt(rows, own) | vi_lt(own, rows);
-      if (!(chosen = unmasked(request, rows, chosen)))
-        continue;
-    }
-    const vd far = vd_set(INFINITY);
-    BlockValues sums = wave->sums[i];
-    double least = vd_least(vd_min(vd_blend(chosen & ALL_VD_LANES, far, sums.half[0]),
-                                   vd_blend(chosen >> VD_LANES, far, sums.half[1])));
-    if (least > member->bound)
-      continue;
-    double bound = bound_above(&margin, least);
-    member->bound = LESSER(member->bound, bound);
-    chosen &= at_most(sums, bound);
-    if (RARELY(count_bits(chosen) != 1 || member->best_sum <= bound)) {
-      break_tie(wave, found.query, position, (const double *)&wave->sums[i], chosen);
-    } else {
-      member->best_sum = least;
-      member->best = position + (size_t)lowest_bit(chosen);
-      PREFETCH(all_rows + position);
-    }
-  }
-}
-
-static void report_best(Wave *wave) {
-  double *distances = wave->request->distances;
-  intptr_t *indices = wave->request->indices;
-  for (size_t i = 0; i < wave->count; i++) {
-    const Member *member = &wave->members[i];
-    bool found = member->best != NOWHERE;
-    double distance = found ? distance_of(wave, i, member->best, member->best_sum) : INFINITY;
-    found &= distance <= member->radius;
-    if (RARELY(found && distance == INFINITY))
-      leave(wave, i);
-    distances[member->slot] = found ? distance : INFINITY;
-    indices[member->slot] = found ? wave->tree.points.rows[member->best] : MISSING;
-  }
-}
-
-// Whether some bounds are far looser than others.
+// Whether some bounds are far looser than others, bar those of exact copies.
 OUTLINE bool has_strays(const Wave *wave) {
   double least = INFINITY, most = 0;
   for (size_t i = 0; i < wave->count; i++) {
-    least = LESSER(least, wave->members[i].bound);
-    most = GREATER(most, wave->members[i].bound);
+    double bound = wave->members[i].bound;
+    least = bound > SMALLEST_STEPPED ? LESSER(least, bound) : least;
+    most = GREATER(most, bound);
   }
-  return least > SMALLEST_STEPPED && most > STRAY_RATIO * least;
+  return most > STRAY_RATIO * least;
 }
 
 // Returns the count of blocks measured, or 0 if a query is not finite.
@@ -691,146 +476,6 @@ INLINE size_t run_wave(Wave *wave, Form form, size_t place) {
   return (visits.count + wave->count) * (wave->tree.leaf_size / BLOCK);
 }
 
-INLINE int32_t position_of(const Haul *haul, size_t tag) {
-  return haul->to_position[tag / BLOCK] + (int32_t)tag;
-}
-
-INLINE double sum_of(const Wave *wave, const Haul *haul, size_t tag) {
-  return ((const double *)wave->sums)[haul->to_sum[tag / BLOCK] + (int32_t)tag];
-}
-
-// Words that are two steps apart have sums more than the margin apart, unless those are tiny.
-INLINE bool steps_are_too_fine(const Member *member) { return member->bound < SMALLEST_STEPPED; }
-
-// Sorts the words, with INT32_MAX after the last.
-INLINE void sort_haul(size_t count, int32_t *words) {
-  if (count) {
-    sort_words(words, count, words);
-    words[count] = INT32_MAX;
-  }
-}
-
-// Returns false if the words do not settle the order.
-INLINE bool report(const Wave *wave, size_t query, bool square_root) {
-  const Request *request = wave->request;
-  const Points *points = &wave->tree.points;
-  const Member *member = &wave->members[query];
-  const Haul *haul = &wave->haul[query];
-  bool tied = steps_are_too_fine(member) && member->count > 1;
-  // Untied, a query that is a row of the data finds that row first.
-  size_t own = meets_own_row(request, member->slot) && member->count;
-  const int32_t *words = haul->words + own;
-  size_t k = request->k, found = LESSER(member->count - own, k);
-  tied |= own && words[0] - words[-1] < 2 * TAGS;
-
-  double *distances = request->distances + member->slot * k;
-  intptr_t *indices = request->indices + member->slot * k;
-  for (size_t rank = 0; rank < found; rank += VI_LANES) {
-    vi gaps = vi_sub(vi_load(words + rank + 1), vi_load(words + rank));
-    tied |= (vi_lt(gaps, vi_set(2 * TAGS)) & first_lanes(found - rank)) != 0;
-  }
-  if (tied)
-    return false;
-  const int32_t *rows = points->rows;
-  for (size_t rank = 0; rank < found; rank++) {
-    size_t tag = (size_t)words[rank] % TAGS;
-    double sum = sum_of(wave, haul, tag);
-    indices[rank] = rows[position_of(haul, tag)];
-    distances[rank] = square_root ? sqrt(sum) : root_of(&request->metric, sum);
-  }
-  size_t first = found ? (size_t)words[0] % TAGS : 0;
-  if (found && sum_of(wave, haul, first) < SMALLEST_ACCURATE_SUM)
-    distances[0] = distance_to(&request->metric, points, position_of(haul, first),
-                               wave->queries + query * points->dims);
-  if (member->radius < INFINITY)
-    while (found && distances[found - 1] > member->radius)
-      found--;
-  for (size_t rank = found; RARELY(rank < k); rank++) {
-    distances[rank] = INFINITY;
-    indices[rank] = MISSING;
-  }
-  return true;
-}
-
-// Whether the points of a query's first words equal it.
-INLINE bool are_copies(const Wave *wave, size_t query, size_t count) {
-  const Haul *haul = &wave->haul[query];
-  size_t dims = wave->tree.points.dims, block = MOST_BLOCKS;
-  Lanes copies = 0;
-  for (size_t i = 0; i < count; i++) {
-    size_t tag = (size_t)haul->words[i] % TAGS;
-    if (tag / BLOCK != block) {
-      BlockValues gaps;
-      block = tag / BLOCK;
-      measure(wave, (Form){LARGEST, dims, false}, query, (size_t)position_of(haul, block * BLOCK),
-              &gaps);
-      copies = at_most(gaps, 0);
-    }
-    if (!(copies >> tag % BLOCK & 1))
-      return false;
-  }
-  return true;
-}
-
-// Tables of few values have many equal sums, whose points go by row. Returns false, as `report`
-// does, if words that are close have sums that differ, or that may hide a difference.
-OUTLINE bool report_equal_sums(const Wave *wave, size_t query) {
-  const Request *request = wave->request;
-  const Points *points = &wave->tree.points;
-  const Member *member = &wave->members[query];
-  const Haul *haul = &wave->haul[query];
-  const int32_t *words = haul->words;
-  size_t k = request->k, found = 0;
-  double *distances = request->distances + member->slot * k;
-  intptr_t *indices = request->indices + member->slot * k;
-  int32_t rows[TAGS + VI_LANES];
-  for (size_t next = 0, count; found < k; next += count) {
-    if (next == member->count)
-      return false;
-    double sum = sum_of(wave, haul, (size_t)words[next] % TAGS);
-    bool equal = true;
-    count = 0;
-    do {
-      size_t tag = (size_t)words[next + count] % TAGS;
-      equal &= sum_of(wave, haul, tag) == sum;
-      rows[count++] = points->rows[position_of(haul, tag)];
-    } while (
-        next + count < member->count &&
-        (steps_are_too_fine(member) || words[next + count] - words[next + count - 1] < 2 * TAGS));
-    double distance = root_of(&request->metric, sum);
-    if (!equal || distance > member->radius ||
-        (sum < SMALLEST_ACCURATE_SUM && (next || !are_copies(wave, query, count))))
-      return false;
-    sort_words(rows, count, rows);
-    for (size_t i = 0; i < count && found < k; i++) {
-      distances[found] = distance;
-      indices[found] = rows[i];
-      found += request->skip != SKIP_OWN_ROW || (size_t)rows[i] != member->slot;
-    }
-  }
-  return true;
-}
-
-OUTLINE bool report_by_collector(const Wave *wave, size_t query) {
-  const Points *points = &wave->tree.points;
-  const Member *member = &wave->members[query];
-  const Haul *haul = &wave->haul[query];
-  Collector *collector = wave->collector;
-  // After the k-th, a gap of two steps ends the points that could be tied with it.
-  const int32_t *words = haul->words;
-  size_t count = steps_are_too_fine(member) ? member->count : LESSER(member->count, wave->wanted);
-  while (count < member->count && words[count] - words[count - 1] < 2 * TAGS)
-    count++;
-  if (count > wave->wanted + MOST_SURPLUS ||
-      collector_begin(collector, wave->queries + query * points->dims, member->slot) != SUCCESS)
-    return false;
-  for (size_t i = 0; i < count; i++) {
-    size_t tag = (size_t)words[i] % TAGS;
-    collector_add(collector, sum_of(wave, haul, tag), position_of(haul, tag));
-  }
-  return collector_finish(collector) == SUCCESS;
-}
-
 uint32_t search_wave(Wave *wave, size_t place, size_t count, size_t *work) {
   wave->count = count;
   size_t blocks;
@@ -838,19 +483,6 @@ uint32_t search_wave(Wave *wave, size_t place, size_t count, size_t *work) {
   if (!blocks)
     return UINT32_MAX >> (WAVE - count);
   *work += blocks;
-  if (wave->request->k == 1) {
-    report_best(wave);
-    return wave->left;
-  }
-  for (size_t i = 0; i < count; i++)
-    sort_haul(wave->members[i].count, wave->haul[i].words);
-  bool square_root = wave->request->metric.root == SQUARE_ROOT;
-  for (size_t i = 0; i < count; i++) {
-    if (wave->left >> i & 1)
-      continue;
-    bool reported = square_root ? report(wave, i, true) : report(wave, i, false);
-    if (!reported && !report_equal_sums(wave, i) && !report_by_collector(wave, i))
-      leave(wave, i);
-  }
+  report_wave(wave);
   return wave->left;
 }
