@@ -43,6 +43,7 @@ USUAL_PROBE, BOUND_OVER_USUAL = 4, 2  # by rank of reach
 CLEAR_LEAD = 2.5  # timing a few probes may be off by nearly this much
 MOST_DIMS_FOR_A_GAMBLE = 32
 LEAD_FOR_A_SCAN = 1.5  # by its guess, or the trials would take what it saves
+NEAR_COPIES_LEAD = 8
 ROWS_FOR_SPREADS = 128
 LEAST_PATIENCE, MOST_PATIENCE = 2e-3, 0.2
 PATIENCE_A_REVIEW = 20  # so reviews take a twentieth of the time at most
@@ -63,16 +64,25 @@ class Habit:
 
 
 class AutoEngine:
-    """It starts as ``first``. ``build`` makes another, given its algorithm and the points."""
+    """It starts as ``first``. ``build`` makes another, given its algorithm and the points.
+
+    A *draft* is a scan that was quick to make. The first search replaces it, with a tree if its
+    queries are near copies.
+    """
 
     def __init__(
-        self, first: Engine, metric: Metric, build: Callable[[str, Points], Engine]
+        self,
+        first: Engine,
+        metric: Metric,
+        build: Callable[[str, Points], Engine],
+        is_draft: bool = False,
     ) -> None:
         self._first, self._metric, self._build = first, metric, build
         self.algorithm, self.arranged = first.algorithm, first.arranged
         self._engines = {first.algorithm: first}
         # By whether the search is for a radius, for one neighbour or for more; and by its power.
         self._habits: dict[tuple[int, bool], Habit] = defaultdict(partial(Habit, first))
+        self._is_draft = is_draft
         self._doubt = 1  # a build that was in vain makes the next seem dearer
 
     def __len__(self) -> int:
@@ -148,6 +158,13 @@ class AutoEngine:
         """For a radius, ``k`` is 0."""
         habit = self._habits[min(k, 2), search.metric.p == self._metric.p]
         queries = search.size(self)
+        if self._is_draft and queries:
+            self._is_draft = False
+            guess = self._glance(habit, search, k, is_final=False)[1]
+            if NEAR_COPIES_LEAD * guess < self._scan_seconds(search.metric, queries):
+                habit.engine = self.built("kd_tree")
+                return habit
+            habit.engine = self._engines["brute"] = self._build("brute", self.points())
         is_long = queries >= costs.QUERIES_WORTH_A_PROBE and self._is_long(habit, search)
         if queries and len(self) and (is_long or habit.spent > habit.patience):
             before = habit.engine
@@ -191,7 +208,9 @@ class AutoEngine:
             self._doubt *= 8
         return engine
 
-    def _glance(self, habit: Habit, search: Search, k: int) -> tuple[float, float]:
+    def _glance(
+        self, habit: Habit, search: Search, k: int, is_final: bool = True
+    ) -> tuple[float, float]:
         """The seconds that the scan takes for each query, and a guess at those of a tree."""
         scan, queries = habit.engine, search.size(self)
         probes = self._probes(search, range(GLANCED_PROBES))
@@ -204,6 +223,8 @@ class AutoEngine:
             habit.bound = stretch * max(float(np.sort(reaches)[USUAL_PROBE]), 0.0)
         guess = self._tree_seconds(scan, probes, np.minimum(reaches, habit.bound), seconds)
         guess += seconds * float(np.mean(reaches > habit.bound))
+        if not is_final:
+            return seconds, guess
         is_failing = seconds > 2 * self._scan_seconds(search.metric, queries)
         is_cheap = PATIENCE_A_REVIEW * self._price("kd_tree") < seconds * queries
         if is_failing and is_cheap and search.metric.dims <= MOST_DIMS_FOR_A_GAMBLE:

@@ -61,10 +61,13 @@ def build_engine(
         build = partial(build, workers=workers, queries=queries, k=k)
         return OWN_ENGINES[own](points, metric, workers=workers, queries=queries, build=build)
     first = best_algorithm(points, metric, queries, k) if algorithm == "auto" else algorithm
-    engine = _named(metric, split, leaf_size, workers, queries, first, points)
-    if algorithm == "auto" and costs.is_open(first, len(points), metric, queries, k):
+    is_open = algorithm == "auto" and costs.is_open(first, len(points), metric, queries, k)
+    is_draft = is_open and first == "brute" and costs.worth_a_draft(len(points), metric, queries)
+    planned = costs.QUERIES_WORTH_A_SURVEY - 1 if is_draft else queries
+    engine = _named(metric, split, leaf_size, workers, planned, first, points)
+    if is_open:
         named = partial(_named, metric, split, leaf_size, workers, queries)
-        engine = AutoEngine(engine, metric, named)
+        engine = AutoEngine(engine, metric, named, is_draft)
     return ZeroVectors(engine, points) if metric.definition.directions else engine
 
 

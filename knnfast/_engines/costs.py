@@ -121,7 +121,15 @@ def _seconds_to_prepare_a_scan(rows: int, dims: int, queries: float) -> float:
     """For enough rows and queries it surveys the points, and may divide them."""
     if rows < ROWS_WORTH_A_SURVEY or queries < QUERIES_WORTH_A_SURVEY:
         return 3e-5 + seconds_to_code(rows, dims)
-    return 1.5e-4 + COST_OF_CELLS * seconds_to_code(rows, dims)
+    return 1.5e-4 + 1.2e-8 * rows + COST_OF_CELLS * seconds_to_code(rows, dims)
+
+
+def worth_a_draft(rows: int, metric: Metric, queries: float) -> bool:
+    """Whether to see one long search's queries first, as a full scan is dear to prepare."""
+    if queries == math.inf or metric.dims > 32 or not worth_coding(rows, metric, queries):
+        return False
+    to_scan = queries * scan_seconds_a_query(rows, metric.dims, True, queries)
+    return to_scan > 2e-2 + 8 * seconds_to_build_a_tree(rows, metric.dims)
 
 
 def best_scan_seconds(rows: int, coded: Metric, metric: Metric, queries: int) -> float:

@@ -109,6 +109,16 @@ def test_a_review_raises_no_overflow_of_its_own(rigged):
             index.knn(data, 3)
 
 
+@pytest.mark.parametrize("blur", [1e-4, 1])
+def test_a_draft_gives_way_to_either_engine(monkeypatch, blur):
+    monkeypatch.setattr(costs, "worth_a_draft", lambda *_: True)
+    monkeypatch.setattr(auto, "NEAR_COPIES_LEAD", 1)
+    data = noise(5000, 16)
+    queries = data[:2000] + blur * data[:-2001:-1]
+    found = knnfast.knn(data, queries)
+    np.testing.assert_array_equal(found, knnfast.knn(data, queries, algorithm="brute"))
+
+
 def test_near_copies_get_a_tree_and_other_queries_do_not():
     data = noise(30_000, 16)
     index = knnfast.Index(data)
