@@ -16,7 +16,7 @@ ROWS_A_ZONE = 128
 # The walls take 4 bytes for each pair of zones, and so this many for each row.
 WALL_BYTES_A_ROW = 12
 MOST_ZONES = 2048
-LEAST_ZONES = 48
+LEAST_ZONES = 64
 # A zone costs as much to make as three queries to answer without zones.
 QUERIES_A_ZONE = 20
 SAMPLED_ROWS_A_ZONE = 16
