@@ -37,7 +37,7 @@ Wave *wave_open(const Tree *tree, const Batch *batch, Collector *collector) {
   wave->wanted = collector->wanted;
   wave->share = share;
   wave->query_bytes = dims * dtype_size(batch->queries.dtype);
-  wave->is_large = tree->points.count * dims * dtype_size(tree->points.dtype) > CACHED_BYTES;
+  wave->uncached = tree->points.count * dims * dtype_size(tree->points.dtype) > CACHED_BYTES;
   wave->seeds = LESSER((SEEDS_PER_WANTED * wave->wanted - 1) / tree->leaf_size + 1, FANOUT);
   wave->refine = dims >= LEAST_REFINED_DIMS;
   wave->misses = wave->apart = 0;
@@ -188,8 +188,6 @@ INLINE void descend(Wave *wave, Form form) {
     wave->misses = wave->shared.count ? 0 : wave->misses + 1;
     wave->apart = wave->misses < MOST_MISSES ? 0 : WAVES_APART;
   }
-  wave->uncached =
-      wave->is_large && (int)wave->shared.count + WARM_HEIGHT < wave->tree.linked.height;
   Visits steps = {wave->steps.items, wave->count};
   vd *paths = wave->paths;
   double *turns = wave->turns;

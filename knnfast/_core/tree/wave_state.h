@@ -22,7 +22,6 @@ enum {
   // After this many waves in a row that share no node, so many more do not look for one.
   MOST_MISSES = 4,
   WAVES_APART = 16,
-  WARM_HEIGHT = 3,  // queries under one node this high fetch their leaves for each other
   CACHED_DEPTH = 3, // the nodes above it need no prefetch
   VISITS_AHEAD = 8, // how far down a list the prefetch runs
 };
@@ -82,9 +81,8 @@ struct Wave {
   Collector *collector;
   Margin margin;
   size_t wanted, query_bytes;
-  bool is_large;
-  bool uncached; // the tree is large, and these queries lie too far apart to warm it for each other
-  size_t share;  // of a list of visits, for each query
+  bool uncached;
+  size_t share; // of a list of visits, for each query
   Visit *lists[3];
   Visit homes[WAVE + VD_LANES];
   uint64_t last_steps[WAVE + VD_LANES]; // on the way to each: eight times a first step, plus a lane
