@@ -13,8 +13,8 @@ from cpython.buffer cimport (
 from cpython.bytearray cimport PyByteArray_FromStringAndSize
 from libc.math cimport INFINITY, fabs
 
-from numpy import array as new_array, dtype, empty, frombuffer, intp, ndarray, uint8, zeros
-from numpy import float32, integer
+from numpy import array as new_array, dtype as dtype_of, empty, float32, frombuffer, integer, intp
+from numpy import ndarray, uint8, zeros
 
 
 cdef extern from "platform/cpu.h" nogil:
@@ -229,7 +229,7 @@ cdef enum:
     FEW_RESULTS = 8192
 
 cdef double NO_RADIUS = INFINITY, EXACT_BELOW = 2.0**53
-cdef object F64 = dtype("float64"), F32 = dtype("float32"), INTP = dtype(intp)
+cdef object F64 = dtype_of("float64"), F32 = dtype_of("float32"), INTP = dtype_of(intp)
 
 
 cdef class SmallSearch:

@@ -29,6 +29,9 @@ def _read_only(array: Array) -> Array:
 
 
 class Space:
+    count: int
+    dims: int
+
     def __init__(
         self,
         points: Points,

@@ -136,6 +136,8 @@ CALLS = {
     "sparse radius": lambda x, q: Index(thinned(x), p=1).radius(q, reach(x)),
     "sparse cdist": lambda x, q: knnfast.cdist(thinned(q), thinned(x)),
     "updates": after_updates,
+    "radius of one": lambda x, q: Index(x).radius(q[-1], reach(x)),
+    "small with limits": lambda x, q: knnfast.knn(x, q, max_distance=9.0, mask=labels(x) < 2),
     "inner product": lambda x, q: Index(x, "inner_product").knn(q, some(x, 3)),
     "gaps": lambda x, q: Index(x, "nan_euclidean").radius(q, reach(x)),
     "correlation": lambda x, q: knnfast.knn(x, q, metric="correlation"),
