@@ -52,7 +52,9 @@ GCC_AVX512 = [*GCC_AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"]
 # read both as doubles and as integers.
 GCC_ALWAYS = ["-O3", "-g0", "-ffp-contract=off", "-fno-strict-aliasing", "-fno-math-errno"]
 GCC_ALWAYS += ["-fvisibility=hidden"]
-MSVC_ALWAYS = ["/O2", "/fp:precise", "/std:c11"]
+# Whole-program optimisation could inline one instruction set's code into another's.
+MSVC_ALWAYS = ["/O2", "/fp:precise", "/std:c11", "/GL-"]
+GCC_AMX = ["-mamx-tile", "-mamx-int8"]
 
 
 def architecture(platform: str) -> str:
@@ -83,7 +85,7 @@ def targets(cpu: str, msvc: bool) -> dict[str, list[str]]:
 # The code tiles that only some CPUs of a target have: kernel, name, target and GCC's flags.
 EXTRA_TILES = [
     (CODE_TILE, "vnni", "avx512", ["-mavx512vnni"]),
-    (f"{CODE_TILE}_amx", "amx", "avx512", ["-mamx-tile", "-mamx-int8"]),
+    (f"{CODE_TILE}_amx", "amx", "avx512", GCC_AMX),
     (CODE_TILE, "dot", "neon", ["-march=armv8.2-a+dotprod"]),
 ]
 
@@ -125,6 +127,7 @@ class BuildKernels(build_ext):
         if msvc:
             self.compiler.initialize()  # not safe to leave to the threads
         self.overrides = shlex.split(os.environ.get("KNNFAST_CFLAGS", ""))
+        self.lacking = GCC_AMX if CPU == "x86_64" and not msvc and not self.takes(GCC_AMX) else []
         linked = {module: builds(module, CPU, msvc) for module in MODULES}
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             needed = sorted({build for each in linked.values() for build in each})
@@ -140,18 +143,30 @@ class BuildKernels(build_ext):
         self.parallel = True
         super().build_extensions()
 
+    def takes(self, flags: list[str]) -> bool:
+        command = [*self.compiler.compiler_so, *flags, "-fsyntax-only", "-x", "c", os.devnull]
+        return subprocess.run(command, capture_output=True).returncode == 0
+
     def compile_kernel(self, build: Build) -> str:
         sources, folder = [str(build.source)], str(Path(self.build_temp, build.name))
         [compiled] = self.compiler.object_filenames(sources, output_dir=folder)
         if self.force or newer_group([*included_by(build.source), "setup.py"], compiled):
-            self.compiler.compile(sources, folder, extra_postargs=[*build.flags, *self.overrides])
+            flags = [flag for flag in build.flags if flag not in self.lacking]
+            self.compiler.compile(sources, folder, extra_postargs=[*flags, *self.overrides])
         return compiled
 
     def translate(self, module: str) -> str:
         source, translated = CORE / f"{module}.pyx", Path("build", "cython", f"{module}.c")
         if newer_group([source, *CORE.glob("*.pxd")], translated):
             translated.parent.mkdir(parents=True, exist_ok=True)
-            options = ["-3", "-X", "auto_pickle=False", "-o", str(translated), str(source)]
+            options = [
+                "-3",
+                "-X",
+                "auto_pickle=False,freethreading_compatible=True",
+                "-o",
+                str(translated),
+                str(source),
+            ]
             subprocess.run([sys.executable, "-m", "cython", *options], check=True)
         return str(translated)
 

@@ -1,6 +1,7 @@
 """Refusing a result that cannot fit, before the system kills the process for filling it."""
 
 import os
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,8 +14,9 @@ ALWAYS_FITS = 2**26
 def available_bytes() -> float:
     """The least of the limits that the system tells of. Windows refuses what it cannot back."""
     limits = [memory_left()]
-    with suppress(AttributeError, ValueError):
-        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    if sys.platform != "win32":
+        with suppress(ValueError):
+            limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
     with suppress(OSError, KeyError):
         fields = dict(line.split()[:2] for line in Path("/proc/meminfo").read_text().splitlines())
         limits.append((int(fields["MemAvailable:"]) + int(fields["SwapFree:"])) * 1024)

@@ -3,6 +3,7 @@
 import os
 
 from knnfast._core import base
+from knnfast._core.scan import tiles
 
 # A cap allows every set up to its rank, so one from another architecture works too.
 RANKS = {"portable": 0, "neon": 1, "avx2": 1, "avx512": 2, "amx": 3}
@@ -10,7 +11,9 @@ RANKS = {"portable": 0, "neon": 1, "avx2": 1, "avx512": 2, "amx": 3}
 
 def instruction_set() -> str:
     """The name of the instruction set in use."""
-    return base.get_target()
+    target = base.get_target()
+    # The system may refuse AMX, and its tile may fail its check of itself.
+    return "avx512" if target == "amx" and "amx" not in tiles() else target
 
 
 def cap_instruction_set(cap: str) -> None:

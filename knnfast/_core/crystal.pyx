@@ -265,7 +265,8 @@ cdef class Crystal:
                     else:
                         distance = write_bond(cell, dims, &home, other, out, bond)
                     longest = max(longest, distance)
-        self.overshot |= longest > self.cutoff
+        if longest > self.cutoff:
+            self.overshot = True
 
 
 cdef double largest_of(const double *values, intptr_t count, str name) except -1:

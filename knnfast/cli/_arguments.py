@@ -60,7 +60,10 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         _add_model(command)
         _add_format(command)
     _add_reporting(add_command("demo", "evaluate a built-in data set, and show the speed"))
-    add_command("info", "show the version, the instruction set and the number of threads")
+    info = add_command("info", "show the version, the instruction set and the number of threads")
+    info.add_argument(
+        "--check", action="store_true", help="compare this CPU's kernels with the reference"
+    )
     _add_program(add_command("run", "run a Python program with knnfast in place of its KD-trees"))
     return parser.parse_args(argv)
 

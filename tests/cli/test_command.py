@@ -5,11 +5,14 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from knnfast._base import simd
+from knnfast._core.base import TARGETS
 from knnfast._version import __version__
-from knnfast.cli import EXTRA_PACKAGES, _demo, _progress
+from knnfast.cli import EXTRA_PACKAGES, _check, _demo, _progress, main
 from tests.cli.tables import join, pets
 
 
@@ -87,6 +90,25 @@ def test_demo_prints_the_report_and_the_speed(knnfast, monkeypatch):
     monkeypatch.setattr(_demo, "N_TESTED", 300)
     headings = {line.split()[0] for line in knnfast.text("demo").splitlines() if line}
     assert headings >= {"Data", "Classes", "k", "Error", "Recall", "Speed"}
+
+
+def test_the_kernels_are_checked_on_every_instruction_set(knnfast):
+    lines = knnfast.text("info --check").splitlines()[4:]
+    assert [line.split(":")[0] for line in lines] == list(TARGETS)
+    assert all(line.split()[1] == line.split()[3] for line in lines)
+
+
+def test_a_wrong_kernel_is_named(monkeypatch, capsys):
+    monkeypatch.setattr(_check, "METRICS", {})
+    monkeypatch.setattr(_check, "select_k", lambda line, k: (line[:k], line[:k]))
+    assert main(["info", "--check"]) == 2
+    assert "select_k on portable" in capsys.readouterr().err
+
+
+def test_amx_is_not_claimed_unless_its_tile_is_used(monkeypatch):
+    monkeypatch.setattr(simd, "base", SimpleNamespace(get_target=lambda: "amx"))
+    monkeypatch.setattr(simd, "tiles", lambda: ["portable", "vnni"])
+    assert simd.instruction_set() == "avx512"
 
 
 def test_info(knnfast, monkeypatch):

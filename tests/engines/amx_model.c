@@ -46,6 +46,10 @@ static void _tile_dpbsud(int sums, int a, int b) {
             add_products(registers[sums][m][n], registers[a][m][k], registers[b][k][n]) + FAULT;
 }
 
+#include "bytetile/code_tile.h"
+extern const CodeTile tile_vnni; // which only x86 declares
+
+#define __AMX_INT8__ 1
 #include "bytetile/code_tile_amx.c"
 
 static void plain_score(const TileWork *work) {

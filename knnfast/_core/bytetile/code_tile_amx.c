@@ -4,6 +4,11 @@
 #include "bytetile/code_tile.h"
 #include "platform/simd/simd.h"
 
+#if !defined(__AMX_INT8__) && !(defined(_MSC_VER) && !defined(__clang__)) // as before GCC 11
+const CodeTile tile_amx = {.name = "amx"};
+bool amx_agrees(void) { return false; }
+#else
+
 // A matrix register holds 16 rows of 16 words. The intrinsics need registers as literal numbers:
 // 0 to 3 hold sums, 4 and 5 queries, and 6 and 7 data.
 enum { ROWS = 16, ROW_BYTES = 64 };
@@ -124,3 +129,4 @@ bool amx_agrees(void) {
   free(trial);
   return agrees;
 }
+#endif

@@ -6,7 +6,7 @@
 
 static const CodeTile *const CODE_TILES[] = {EVERY_TILE};
 
-// The tiles that a target allows are the first so many. The caller holds the GIL.
+// The tiles that a target allows are the first so many. Threads that race here write the same.
 static inline int usable_tiles(int target) {
 #if defined(__x86_64__) || defined(_M_X64)
   static int with_avx512, with_amx; // asking the CPU is slow in a virtual machine

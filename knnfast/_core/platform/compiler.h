@@ -9,6 +9,7 @@
 
 #if defined(_MSC_VER) && !defined(__clang__)
 #include <intrin.h>
+#pragma fp_contract(off) // before Visual Studio 2022, /fp:precise may fuse
 #define INLINE static __forceinline
 #define OUTLINE static __declspec(noinline)
 #define UNROLL
