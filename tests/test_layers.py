@@ -13,7 +13,7 @@ CORE = PACKAGE / "_core"
 
 # Lowest first. Those in one string are side by side, and may use each other.
 PYTHON_LAYERS = [
-    "_version _results",
+    "_version _results reference",
     "_core",
     "_base",
     "_engines",

@@ -9,7 +9,7 @@ from types import BuiltinFunctionType
 
 cdef extern from *:
     """
-    #if defined(__linux__) && !defined(__ANDROID__)
+    #if defined(__linux__) && !defined(__ANDROID__) && !defined(Py_GIL_DISABLED)
     #include <pthread.h>
     #include <sched.h>
 
@@ -30,7 +30,8 @@ cdef extern from *:
 
 
 def start_elsewhere(function, tuple arguments):
-    # The thread cannot end, and free its handle, while this holds the GIL.
+    # The thread cannot end, and free its handle, while this holds the GIL. With no GIL it could, so
+    # there it is left where it starts.
     thread = start_new_thread(function, arguments)
     if isinstance(start_new_thread, BuiltinFunctionType):  # gevent's gives no thread
         keep_off_this_cpu(thread)

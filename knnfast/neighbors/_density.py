@@ -17,6 +17,7 @@ class KernelDensity(neighbors.KernelDensity):
 
     Examples
     --------
+    >>> import numpy as np
     >>> model = KernelDensity(kernel="tophat", bandwidth=1).fit([[0], [0.5], [9], [9]])
     >>> np.exp(model.score_samples([[0], [5]])).round(9).tolist()
     [0.25, 0.0]

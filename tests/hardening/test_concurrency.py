@@ -106,6 +106,10 @@ def search_in_a_pool(method):
             )
 
 
-@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+# joblib adds its own to these once it is imported.
+START_METHODS = [each for each in multiprocessing.get_all_start_methods() if "loky" not in each]
+
+
+@pytest.mark.parametrize("method", START_METHODS)
 def test_a_process_pool_answers_after_threads_in_the_parent(method):
     run_in_child(search_in_a_pool, method)

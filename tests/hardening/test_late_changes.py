@@ -35,6 +35,7 @@ def test_a_query_is_spoiled_after_its_check(engine, goal):
 
 
 def change_after_counting(monkeypatch, change):
+    monkeypatch.setattr(hits, "MOST_QUERIES_AT_ONCE", 0)
     monkeypatch.setattr(hits, "_require_room", lambda *_: change())
 
 

@@ -28,7 +28,8 @@ DATA, QUERIES = rng.random((120, 2)), rng.random((15, 2))
 LABELS = rng.integers(0, 3, len(DATA))
 
 PREDICTORS = [name for name in ours.__all__ if name.endswith(("Classifier", "Regressor"))]
-ESTIMATORS = [name for name in ours.__all__ if hasattr(getattr(ours, name), "fit")]
+FITTED = [name for name in ours.__all__ if hasattr(getattr(ours, name), "fit")]
+ESTIMATORS = [name for name in FITTED if name != "KernelDensity"]  # those that find neighbours
 METHODS = ["predict", "predict_proba", "transform", "kneighbors", "radius_neighbors_graph"]
 METRICS = [
     *({"metric": name} for name in ["euclidean", "l2", "manhattan", "cityblock", "l1"]),
@@ -69,7 +70,7 @@ def test_signatures_and_types_are_scikit_learns(name):
         ]
 
     mine, original = getattr(ours, name), getattr(theirs, name)
-    if name in ESTIMATORS:
+    if name in FITTED:
         assert issubclass(mine, original)
         for method in ["__init__", "fit", "radius_neighbors", *METHODS]:
             if hasattr(original, method):
@@ -169,9 +170,7 @@ def test_frames_of_mixed_columns(last):
 
 def test_n_jobs_limits_the_build_and_the_vote(monkeypatch):
     monkeypatch.setenv("KNNFAST_NUM_THREADS", "4")
-    monkeypatch.setattr(
-        "knnfast._base.threads.start_new_thread", lambda *_: pytest.fail("a thread")
-    )
+    monkeypatch.setattr("knnfast._base.threads.start_elsewhere", lambda *_: pytest.fail("a thread"))
     data = np.random.default_rng(0).random((200_000, 2))
     predicted = ours.KNeighborsRegressor(1, n_jobs=1).fit(data, data[:, 0]).predict(data)
     assert_array_equal(predicted, data[:, 0])
