@@ -119,7 +119,19 @@ def test_a_draft_gives_way_to_either_engine(monkeypatch, blur):
     np.testing.assert_array_equal(found, knnfast.knn(data, queries, algorithm="brute"))
 
 
-def test_near_copies_get_a_tree_and_other_queries_do_not():
+def set_clock(monkeypatch, call=2e-5, **seconds):
+    """A probe takes so long on each engine, and each search takes ``call``."""
+    real = AutoEngine._time
+
+    def modelled(self, engine, *others):
+        return seconds[engine.algorithm], real(self, engine, *others)[1]
+
+    monkeypatch.setattr(AutoEngine, "_time", modelled)
+    monkeypatch.setattr(auto, "perf_counter", itertools.count(step=call).__next__)
+
+
+def test_near_copies_get_a_tree_and_other_queries_do_not(monkeypatch):
+    set_clock(monkeypatch, brute=3e-6, kd_tree=3e-7)
     data = noise(30_000, 16)
     index = knnfast.Index(data)
     index.knn(noise(33_000, 16)[30_000:], 5)
@@ -141,14 +153,16 @@ def test_any_bound_for_the_tree_gives_the_same_answer(monkeypatch, bound, radii)
     np.testing.assert_array_equal(found, expected)
 
 
-def test_small_balls_one_at_a_time_get_a_tree():
+def test_small_balls_one_at_a_time_get_a_tree(monkeypatch):
+    set_clock(monkeypatch, brute=2e-5, kd_tree=1e-6)
     data = noise(30_000, 16)
     index = knnfast.Index(data)
     assert all(index.count(point + 1e-4, 0.01) == 1 for point in data[:3000])
     assert engines_of(index) == {"brute", "kd_tree"}
 
 
-def test_queries_from_new_groups_get_a_scan():
+def test_queries_from_new_groups_get_a_scan(monkeypatch):
+    set_clock(monkeypatch, call=0.06, brute=3e-6, kd_tree=1e-4)
     groups = np.repeat(noise(400, 64), 25, axis=0) + 0.02 * noise(10_000, 64)
     metric = resolve_metric("euclidean", dims=64)
     engine = AutoEngine(TreeEngine(groups, metric), metric, lambda _, x: ScanEngine(x, metric))

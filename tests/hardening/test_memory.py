@@ -43,7 +43,7 @@ def starve(call):
         try:
             with address_space_left(room):
                 result = call()
-        except MemoryError:
+        except (MemoryError, SystemError):  # NumPy's indexing may fail without saying why
             room, failures = room + max(room // 6, 4096), failures + 1
         else:
             np.testing.assert_equal(result, expected)
