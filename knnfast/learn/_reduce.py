@@ -83,6 +83,8 @@ class _Cover:
         self.distances = np.full(len(points), np.inf)
         self.nearest = np.zeros(len(points), np.intp)
         self.n_seen = np.zeros(len(points), np.intp)  # how many of the kept rows each has met
+        self.is_kept = np.zeros(len(points), np.bool_)
+        self.is_kept[kept] = True
 
     def absorb(self) -> bool:
         """Visit each row, keep it if the rows kept so far misclassify it, and say if any was."""
@@ -93,6 +95,7 @@ class _Cover:
             self._catch_up(slice(start, stop))
             while (row := self._first_wrong(slice(start, stop))) is not None:
                 self.kept.append(row)
+                self.is_kept[row] = True
                 start, rest = row + 1, slice(row, stop)
                 [to_row] = cdist(
                     self.points[row : row + 1],
@@ -110,7 +113,7 @@ class _Cover:
         if new := self.kept[self.n_seen[block].min() :]:
             rows = np.sort(new)
             found = knn(self.points.take(rows, axis=0), self.points[block], 1, **self.how.options)
-            self._offer(block, found.distances[:, 0], rows[found.indices[:, 0]])
+            self._offer(block, found.distances[:, 0], rows.take(found.indices[:, 0], mode="clip"))
             self.n_seen[block] = len(self.kept)
 
     def _offer(self, block: slice, distances: Floats, rows: Integers | int) -> None:
@@ -120,9 +123,10 @@ class _Cover:
         np.copyto(nearest, rows, where=is_nearer)
 
     def _first_wrong(self, block: slice) -> int | None:
-        # A row at distance 0 from a kept row is a duplicate, which keeping cannot put right.
-        is_wrong = self.codes[self.nearest[block]] != self.codes[block]
-        wrong = np.flatnonzero(is_wrong & (self.distances[block] > 0))
+        distances = self.distances[block]  # infinite for a row that has no neighbour yet
+        is_wrong = (self.codes[self.nearest[block]] != self.codes[block]) | (distances == np.inf)
+        # Keeping cannot put right a duplicate of a kept row, nor a row that is not its own nearest.
+        wrong = np.flatnonzero(is_wrong & (distances != 0) & ~self.is_kept[block])
         return int(block.start + wrong[0]) if len(wrong) else None
 
 
@@ -140,9 +144,10 @@ def condense(
     """Keep rows enough to classify all the rows correctly by their nearest neighbour (Hart 1968).
 
     Starting from the first row of each class, the rows are visited in order, round after round,
-    and each that is misclassified is kept. Only a row with a duplicate of another class can stay
-    wrong. With ``scale`` that holds whether the scaling is fitted on all the rows or, as `classify`
-    will fit it, on those kept. The parameters are those of `classify`.
+    and each that is misclassified is kept. Only a row with a duplicate of another class, or one
+    that is not at 0 from itself, can stay wrong. With ``scale`` that holds whether the scaling is
+    fitted on all the rows or, as `classify` will fit it, on those kept. The parameters are those of
+    `classify`.
 
     Returns
     -------

@@ -255,7 +255,8 @@ def absorb(
     """Go through the rows once, and keep each that the rows kept so far misclassify."""
     for row, point in enumerate(points):
         [[distance]], [[nearest]] = knn(take(points, kept), [point], **options)
-        if labels[kept[nearest]] != labels[row] and distance > 0:
+        is_wrong = distance == math.inf or labels[kept[nearest]] != labels[row]
+        if is_wrong and distance != 0 and row not in kept:
             kept = sorted([*kept, row])
     return kept
 

@@ -57,3 +57,16 @@ def test_labels_must_be_one_column_of_the_right_length(reduce):
         reduce(np.eye(5), np.ones((5, 2)))
     with pytest.raises(ValueError, match="labels has 4 entries for 5 rows"):
         reduce(np.eye(5), np.ones(4))
+
+
+@pytest.mark.parametrize(
+    ("metric", "data", "kept"),
+    [
+        ("cosine", [[1, 0], [0, 1], [0, 0], [2, 1]], [0, 1, 2]),
+        ("inner_product", [[1, 0], [0, 1], [0.2, 0.1], [2, 1]], [0, 1, 2]),
+        ("nan_euclidean", [[1, np.nan], [2, np.nan], [np.nan, 5], [1, np.nan]], [0, 1, 2]),
+    ],
+)
+def test_condensing_ends_when_a_row_is_not_its_own_nearest(metric, data, kept):
+    assert condense(data, [0, 1, 1, 0], metric=metric).tolist() == kept
+    assert reference.condense(data, [0, 1, 1, 0], metric=metric) == kept
