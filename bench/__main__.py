@@ -20,6 +20,7 @@ THREAD_VARIABLES = ["KNNFAST", "OMP", "OPENBLAS", "MKL"]
 PACKAGES = {
     *("numpy", "scipy", "scikit-learn", "scikit-learn-intelex", "faiss-cpu", "numkong"),
     *("pynanoflann", "napf", "pykdtree", "pandas", "dask", "pynndescent", "rinnd"),
+    *("quitefastmst", "dbscan", "hdbscan-rs", "mlpack", "vesin", "sp-matmul-rs", "faiss-imputer"),
 }
 # OpenBLAS takes SSE kernels on a CPU that it does not know, as the old one in faiss's wheel often
 # does, and a machine may preset a slow choice. So the peers get those of knnfast's instruction set.
@@ -122,8 +123,7 @@ def main():
     arguments = parse_arguments()
     results = measure(arguments.families or SUITES, arguments.k, arguments.threads)
     print(report.as_text(list(results.values())))
-    for blas in {family["blas"] for family in results.values()}:
-        print(f"\nBLAS kernels: {blas}")
+    print(f"\n{report.blas_kernels(results.values())}")
     if arguments.write:
         publish(results)
 

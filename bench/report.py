@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from bench.harness import OURS, REFERENCE
 
-WORST_SHOWN = 10
+WORST_SHOWN = 25
 
 INTRODUCTION = """\
 # Benchmarks
@@ -129,11 +129,15 @@ def setups(families):
     titles = {}
     for family in families:
         setup = f"Hardware: {family['machine']}. Peers: {family['versions']}."
-        setup += f" BLAS kernels: {family['blas']}." if "blas" in family else ""
         titles.setdefault(setup, []).append(family["title"])
     if len(titles) == 1:
         return list(titles)
     return [f"**{'; '.join(names)}.** {setup}" for setup, names in titles.items()]
+
+
+def blas_kernels(families):
+    kernels = sorted({each for family in families for each in family["blas"].split(", ")})
+    return f"BLAS kernels: {', '.join(kernels)}."
 
 
 def as_text(families):
@@ -170,8 +174,8 @@ def write_page(families, path):
     chart = path.with_suffix(".png")
     draw_chart(against_peers(families), chart)
     parts = [INTRODUCTION, summary_table(families), f"![Ratios by family]({chart.name})"]
-    parts += ["## Method", METHOD, *setups(families)]
     parts += ["## Where knnfast does worst", worst_table(against_peers(families))]
+    parts += ["## Method", METHOD, *setups(families), blas_kernels(families)]
     parts += ["## Speed-up over the pure-Python reference", reference_table(families)]
     for family in families:
         parts += [f"## {family['title']}", family["method"], family_table(family)]
