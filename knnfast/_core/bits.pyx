@@ -1,6 +1,7 @@
 """Bindings of the rows that are held as bits. bits/ explains each step."""
 
 from libc.stdint cimport int32_t, intptr_t
+from libc.string cimport memset
 
 import numpy as np
 
@@ -48,6 +49,7 @@ cdef extern from "bits/bits.h" nogil:
 
     void lay_out_bits(CBits *)
     size_t stripe_count(const CBits *)
+    size_t words_a_stripe(const CBits *)
     size_t words_in_all(const CBits *)
     size_t queries_together(const CBits *, size_t)
     Status (*pack_stripes_on(int))(
@@ -88,6 +90,9 @@ cdef class Bits:
         self.patch_shape = queries_together(bits, QUERIES_A_PATCH), STRIPES_A_PATCH * BIT_STRIPE
         self.memory = aligned(words_in_all(bits) * sizeof(int32_t))
         bits.stripes = <int32_t *>address(self.memory)
+        # Searches read past the last stripe, where `pack` does not write.
+        cdef size_t packed = self.stripes * words_a_stripe(bits)
+        memset(bits.stripes + packed, 0, (words_in_all(bits) - packed) * sizeof(int32_t))
 
     cdef Points readable(self, array) except *:
         cdef Points points = points_of(array)

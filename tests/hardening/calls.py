@@ -52,6 +52,8 @@ def density(data, queries):
 def bonds(data, queries):
     atoms = data[:300, :3]
     side = 1 + float(np.abs(atoms).max())
+    if side > 1e100:  # the longest that neighbor_list takes
+        atoms, side = atoms / side, 1.0
     return knnfast.neighbor_list(atoms, [side] * atoms.shape[1], side / 8)
 
 
