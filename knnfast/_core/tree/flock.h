@@ -73,10 +73,6 @@ INLINE bool flock_open(Flock *flock, const Tree *tree, const Batch *batch) {
 
 INLINE void flock_close(Flock *flock) { free(flock->queries); }
 
-INLINE bool flock_is_tired(const Flock *flock) {
-  return flock->work > WORK_BUDGET / flock->tree->points.dims;
-}
-
 // Takes the next queries from `place`, and fetches those after them. Returns if they are finite.
 OUTLINE bool flock_load(Flock *flock, size_t place, size_t stop) {
   const Batch *batch = flock->batch;
