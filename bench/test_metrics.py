@@ -69,6 +69,8 @@ def _sklearn(data, queries, k, metric, params, threads):
     is_wide = data.shape[1] > 15
     if metric == "inner_product" or (metric == "mahalanobis" and is_wide):
         pytest.skip("scikit-learn has no inner product, and takes minutes on wide Mahalanobis")
+    if metric == "mahalanobis":
+        threads = 1  # on more, its ball tree gives wrong neighbours
     options = {"algorithm": "brute" if is_wide else "ball_tree", "n_jobs": threads}
     search = neighbors.NearestNeighbors(
         n_neighbors=k, metric=metric, metric_params=params, **options
